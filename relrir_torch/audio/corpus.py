@@ -1,0 +1,112 @@
+"""A folder of speech as voiced clips, prepared once and read from disk as needed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+from tqdm import tqdm
+
+from relrir_torch.audio import download
+from relrir_torch.audio.decode import SUFFIXES
+from relrir_torch.audio.files import read_audio
+from relrir_torch.audio.voice import voiced_frames
+from relrir_torch.errors import InputError, require
+from relrir_torch.generate.room import N_FOLDS
+from relrir_torch.generate.signals import SAMPLE_RATE_HZ
+from relrir_torch.storage import atomic_path, file_sha256, fingerprint, read_json, write_json
+
+SAMPLE_DIR = Path(__file__).parent / "sample"
+FORMAT_VERSION = 1
+_LONGEST_CLIP_FRAMES = 400  # 12 s
+_SHORTEST_CLIP_FRAMES = 10
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Voiced speech at 16 kHz. Clip k is int16 samples `bounds[k]` to `bounds[k + 1]` of the file `path`."""
+
+    label: str
+    synthetic: bool
+    fingerprint: str
+    names: list[str]
+    bounds: list[int]
+    path: Path
+
+    @property
+    def description(self) -> str:
+        """The corpus as results name it."""
+        return f"{self.label} ({len(self.names)} clips, {self.bounds[-1] / SAMPLE_RATE_HZ / 60:.1f} voiced min)"
+
+    def read(self, clip: int) -> torch.Tensor:
+        """One clip as float32, shape (time,)."""
+        start, stop = self.bounds[clip : clip + 2]
+        return torch.from_numpy(np.fromfile(self.path, "<i2", stop - start, offset=2 * start)) / 32768
+
+
+def load_corpus(source: Path | str | None, cache_dir: Path) -> Corpus:
+    """Prepare a corpus, or reuse its preparation.
+
+    Args:
+        source: A folder, searched recursively for sound files; "ljspeech" to download the real
+            corpus; or None for the built-in synthetic sample.
+        cache_dir: Holds downloads and prepared corpora.
+
+    Raises:
+        InputError: A file is unreadable, or there is too little speech for ten separate folds.
+    """
+    if source is None:
+        folder, label = SAMPLE_DIR, "built-in synthetic speech, Piper en_US-ljspeech-medium"
+    elif source == "ljspeech":
+        folder, label = download.fetch_archive(download.LJSPEECH, cache_dir), "LJ Speech 1.1"
+    else:
+        folder = Path(str(source)).expanduser()
+        label = f"folder {folder.resolve().name}"
+    require(folder.is_dir(), f"the corpus folder {folder} does not exist")
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
+    paths = sorted(path for path in found if not path.name.startswith("."))
+    require(paths, f"the corpus folder {folder} is empty: it holds no sound files")
+    # A copy of a file would put the same speech into two folds.
+    files: dict[str, str] = {}
+    for path in tqdm(paths, desc="checking corpus", unit="file", delay=2):
+        files.setdefault(file_sha256(path), path.relative_to(folder).as_posix())
+    key = fingerprint([FORMAT_VERSION, list(files.items())])
+    store = cache_dir / "corpora" / f"{key}.pcm"
+    store.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(store.with_suffix(".lock")):
+        index = _intact_index(store) or _prepare(folder, list(files.values()), store)
+    return Corpus(label, folder.resolve() == SAMPLE_DIR.resolve(), key, index["names"], index["bounds"], store)
+
+
+def _intact_index(store: Path) -> dict | None:
+    try:
+        index = read_json(store.with_suffix(".json"), FORMAT_VERSION)
+        return index if index["sha256"] == file_sha256(store) else None
+    except (InputError, OSError, KeyError):
+        return None
+
+
+def _prepare(folder: Path, files: list[str], store: Path) -> dict:
+    names, bounds = [], [0]
+    with atomic_path(store) as temporary, temporary.open("wb") as output:
+        for name in tqdm(files, desc="finding voiced speech", unit="file", delay=2):
+            samples, rate_hz = read_audio(folder / name)
+            frames = voiced_frames(samples.mean(0), rate_hz)
+            if len(frames) < _SHORTEST_CLIP_FRAMES:
+                continue
+            # Cutting long recordings lets a few of them fill all ten folds.
+            pieces = np.array_split(frames, -(-len(frames) // _LONGEST_CLIP_FRAMES))
+            for number, piece in enumerate(pieces):
+                output.write(piece.astype("<i2").tobytes())
+                names.append(name if len(pieces) == 1 else f"{name}#{number}")
+                bounds.append(bounds[-1] + piece.size)
+        require(names, f"no speech was found in the corpus folder {folder}: its files are silent or too short")
+        require(
+            len(names) >= N_FOLDS,
+            f"{folder} gives {len(names)} clip(s) of speech, but each of {N_FOLDS} folds needs its own: "
+            f"supply {N_FOLDS} files or two minutes of speech",
+        )
+    index = {"names": names, "bounds": bounds, "sha256": file_sha256(store)}
+    write_json(store.with_suffix(".json"), index, FORMAT_VERSION)
+    return index

@@ -1,0 +1,71 @@
+"""Fetching the LJ Speech corpus."""
+
+import shutil
+import tarfile
+import urllib.request
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPException
+from pathlib import Path
+
+from filelock import FileLock
+from tqdm import tqdm
+
+from relrir_torch.errors import InputError, require
+from relrir_torch.storage import file_sha256
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A published tar archive, and what it must turn out to be."""
+
+    name: str
+    url: str
+    n_bytes: int
+    sha256: str
+
+
+LJSPEECH = Archive(
+    "LJSpeech-1.1",
+    "https://data.keithito.com/data/speech/LJSpeech-1.1.tar.bz2",
+    2_748_572_632,
+    "be1a30453f28eb8dd26af4101ae40cbf2c50413b1bb21936cbcdc6fae3de8aa5",
+)
+
+
+def fetch_archive(archive: Archive, cache_dir: Path) -> Path:
+    """The folder that holds the verified archive's files. An interrupted download continues."""
+    folder = cache_dir / "downloads" / archive.name
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    partial, unpacking = (folder.with_name(f"{archive.name}.{ending}") for ending in ("partial", "unpacking"))
+    with FileLock(folder.with_name(f"{archive.name}.lock")):
+        if folder.is_dir():
+            return folder
+        partial.touch()
+        if partial.stat().st_size < archive.n_bytes:
+            _download(archive, partial)
+        if file_sha256(partial) != archive.sha256:
+            partial.unlink()
+            raise InputError(f"{archive.url} did not match its checksum, and the download was discarded")
+        shutil.rmtree(unpacking, ignore_errors=True)
+        with tarfile.open(partial) as tar:
+            tar.extractall(unpacking, tqdm(tar, desc=f"unpacking {archive.name}", unit="file"), filter="data")
+        unpacking.rename(folder)
+        partial.unlink()
+    return folder
+
+
+def _download(archive: Archive, partial: Path) -> None:
+    request = urllib.request.Request(archive.url, headers={"Range": f"bytes={partial.stat().st_size}-"})
+    try:
+        with (
+            urllib.request.urlopen(request, timeout=60) as response,
+            partial.open("ab" if response.status == HTTPStatus.PARTIAL_CONTENT else "wb") as file,
+            tqdm(desc=archive.name, total=archive.n_bytes, initial=file.tell(), unit="B", unit_scale=True) as bar,
+        ):
+            while block := response.read(min(2**20, archive.n_bytes - file.tell())):
+                bar.update(file.write(block))
+    except (OSError, HTTPException) as error:
+        raise InputError(f"could not download {archive.url}: {error}. Run again to continue") from error
+    size = partial.stat().st_size
+    require(size == archive.n_bytes, f"{archive.url} ended at {size} of {archive.n_bytes} bytes. Run again")

@@ -1,0 +1,1 @@
+"""Speed measurements. Those of the kernels need only the numeric core."""

@@ -1,0 +1,61 @@
+"""Compiling the GPU kernel for a named chip and reading its machine code. Needs no GPU."""
+
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from relrir_torch.identify.adaptive.gpu_triton import plan
+
+
+@dataclass(frozen=True)
+class MachineCode:
+    """What the compiler made of the kernel.
+
+    Attributes:
+        registers: Per thread.
+        spill_bytes: Stack and local memory per thread.
+        instructions_per_tap_update: Every instruction of the sample loop, reduction included, times
+            the threads, over the filter's real taps and the samples in one pass of the loop.
+    """
+
+    registers: int
+    spill_bytes: int
+    instructions_per_tap_update: float
+
+
+def inspect_kernel(n_taps: int, capability: int) -> MachineCode:
+    """Compile for compute capability 80, 89, 90... with the settings of a real launch."""
+    chosen = plan(n_taps)
+    names = chosen.kernel.arg_names
+    signature = {name: "*fp32" if name.endswith("_ptr") else "constexpr" for name in names}
+    aligned = {(place,): [["tt.divisibility", 16]] for place, name in enumerate(names) if name.endswith("_ptr")}
+    source = ASTSource(chosen.kernel, signature | {"eps": "fp32", "n_samples": "i32", "depth": "i32"}, chosen.constants, aligned)
+    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), chosen.options)
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
+        cubin.write(compiled.asm["cubin"])
+        cubin.flush()
+        tools = triton.knobs.nvidia
+        usage = subprocess.check_output([tools.cuobjdump.path, "-res-usage", cubin.name], text=True, stderr=subprocess.DEVNULL)
+        listing = subprocess.check_output([tools.nvdisasm.path, "-c", cubin.name], text=True, stderr=subprocess.DEVNULL)
+    used = {name: int(amount) for name, amount in re.findall(r"(REG|STACK|LOCAL):(\d+)", usage)}
+    per_tap = _longest_loop(listing) * chosen.constants["THREADS"] / (n_taps * chosen.constants["UNROLL"])
+    return MachineCode(used["REG"], used["STACK"] + used["LOCAL"], per_tap)
+
+
+def _longest_loop(listing: str) -> int:
+    """The instructions from a label to the farthest branch back to it."""
+    labels: dict[str, int] = {}
+    count, loops = 0, []
+    for line in listing.splitlines():
+        if label := re.match(r"\s*(\.L\w+):", line):
+            labels[label[1]] = count
+        elif re.match(r"\s*/\*[0-9a-f]+\*/", line):
+            count += 1
+            if (branch := re.search(r"BRA.*\((\.L\w+)\)", line)) and branch[1] in labels:
+                loops.append(count - labels[branch[1]])
+    return max(loops)

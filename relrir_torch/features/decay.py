@@ -1,0 +1,37 @@
+"""The energy decay curve and reverberation time, Eq. (3) and (4)."""
+
+import torch
+
+from relrir_torch.errors import require
+
+FLOOR_DB = -150.0
+
+
+def decay_curve_db(taps: torch.Tensor) -> torch.Tensor:
+    """Eq. (3), floored at -150 dB. `taps` and the float64 result have shape (batch, n_taps)."""
+    remaining = taps.double().square().flip(-1).cumsum(-1).flip(-1)
+    require((remaining[:, 0] > 0).all(), "the response is all zeros: one of the signals is silent")
+    return 10 * (remaining / remaining[:, :1]).clamp_min(10 ** (FLOOR_DB / 10)).log10()
+
+
+def decay_time_s(
+    decay_db: torch.Tensor, sample_rate_hz: float, fit_db: tuple[float, float] = (-5.0, -60.0)
+) -> torch.Tensor:
+    """Eq. (4): -60 dB over the slope of a least-squares line through part of the decay curve.
+
+    Args:
+        decay_db: Shape (batch, points).
+        sample_rate_hz: Points per second.
+        fit_db: The upper and lower end of the part. (-5, -35) gives T30.
+
+    Returns:
+        Shape (batch,). Zero where the curve drops through the part at once, as in an anechoic room.
+    """
+    top_db, bottom_db = fit_db
+    require(0 >= top_db > bottom_db > FLOOR_DB, f"the decay fit must run downwards from 0 dB, got {fit_db}")
+    # The first point past the bottom closes the fit, so a curve that only steps still has a slope.
+    curve = torch.nn.functional.pad(decay_db, (0, 1), value=bottom_db).clamp_min(bottom_db)
+    used = (curve <= top_db) & (curve.roll(1, -1) > bottom_db)
+    time_s = torch.arange(curve.shape[-1], dtype=curve.dtype, device=curve.device) / sample_rate_hz
+    centred = (time_s - (time_s * used).sum(-1, keepdim=True) / used.sum(-1, keepdim=True).clamp_min(1)) * used
+    return 60 * centred.square().sum(-1) / (-centred * curve).sum(-1).clamp_min(1e-30)

@@ -1,0 +1,74 @@
+"""Everything that determines a data set's rows."""
+
+import math
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from relrir_torch.errors import require
+from relrir_torch.features.decay import FLOOR_DB
+from relrir_torch.generate.room import Room
+from relrir_torch.generate.signals import Signal, WhiteNoise
+from relrir_torch.identify.estimators import Estimator, Ipnlms
+from relrir_torch.pair import SPEED_OF_SOUND_M_S
+
+# Raise this with any change of code that alters rows, so that no cache serves the old ones.
+GENERATOR_VERSION = 1
+MAX_FILTER_TAPS = 2**17
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A room, a signal and an estimator, checked together on construction.
+
+    Attributes:
+        snr_db: Far signal over far noise.
+        decay_fit_db: The part of the decay curve that the T60 feature is fitted to.
+        seed: With a row's index, fixes all that is random about it.
+    """
+
+    room: Room
+    signal: Signal = field(default_factory=WhiteNoise)
+    estimator: Estimator = field(default_factory=Ipnlms)
+    snr_db: float = 30.0
+    decay_fit_db: tuple[float, float] = (-5.0, -60.0)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self.room.check(self.signal.simulation_rate_hz, self.signal.ultrasonic)
+        require(-40 <= self.snr_db <= 200, f"snr_db must be -40 to 200, got {self.snr_db}")
+        require(
+            len(self.decay_fit_db) == 2 and 0 >= self.decay_fit_db[0] > self.decay_fit_db[1] > FLOOR_DB,
+            f"decay_fit_db must be two falling levels from 0 dB down, got {self.decay_fit_db}",
+        )
+        rate_hz = self.signal.analysis_rate_hz
+        direct = self.estimator.lead_taps + math.ceil(self.room.max_distance_m / SPEED_OF_SOUND_M_S * rate_hz)
+        require(
+            self.n_taps > direct,
+            f"a filter of {self.n_taps} taps is too short to hold the direct sound, as late as tap {direct}",
+        )
+        require(self.n_taps <= MAX_FILTER_TAPS, f"{self.n_taps} taps exceed the limit of {MAX_FILTER_TAPS}")
+        require(
+            self.signal.duration_s * rate_hz >= self.n_taps,
+            f"{self.signal.duration_s} s of signal is too short for a filter of {self.n_taps} taps",
+        )
+
+    @property
+    def n_taps(self) -> int:
+        """The filter's length."""
+        return self.estimator.n_taps or round(self.room.filter_s * self.signal.analysis_rate_hz)
+
+    def identity(self) -> dict[str, Any]:
+        """All that affects the rows and nothing else, as plain data."""
+        return {"generator_version": GENERATOR_VERSION, **_describe(self)}
+
+
+def _describe(value: Any) -> Any:
+    if hasattr(value, "fingerprint"):
+        return value.fingerprint
+    if is_dataclass(value):
+        # Leaving out None lets a new option that is off by default keep existing caches.
+        settings = {each.name: getattr(value, each.name) for each in fields(value) if each.compare}
+        return {"kind": type(value).__name__} | {k: _describe(v) for k, v in settings.items() if v is not None}
+    if isinstance(value, list | tuple):
+        return [_describe(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,85 @@
+"""What generation needs from any kind of room."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+
+from relrir_torch.errors import require
+from relrir_torch.randomness import Draws
+
+N_FOLDS = 10
+RIR_LEAD_TAPS = 64
+_CANDIDATES = 128
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """The acoustic paths of a batch of rows. Responses have time zero at `RIR_LEAD_TAPS`.
+
+    Attributes:
+        near_rir: Loudspeaker to near microphone, shape (batch or 1, taps).
+        far_rir: Loudspeaker to wearable, shape (batch, taps).
+        distance_m: Loudspeaker to wearable, shape (batch,).
+        near_offset_m: Loudspeaker to near microphone, shape (batch,).
+        position_m: The wearable, zero where unknown, shape (batch, 3).
+        room_id: Equal for rows of one room, shape (batch,).
+        other_source: Simulates the near and far response to a second source somewhere in the room.
+    """
+
+    near_rir: torch.Tensor
+    far_rir: torch.Tensor
+    distance_m: torch.Tensor
+    near_offset_m: torch.Tensor
+    position_m: torch.Tensor
+    room_id: torch.Tensor
+    other_source: Callable[[], tuple[torch.Tensor, torch.Tensor]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Room(ABC):
+    """A source of scenes. `name` is only a label."""
+
+    name: str = field(default="custom", compare=False)
+
+    @property
+    @abstractmethod
+    def filter_s(self) -> float:
+        """How much of the response a filter should cover."""
+
+    @property
+    @abstractmethod
+    def max_distance_m(self) -> float:
+        """The farthest that the wearable can be."""
+
+    @abstractmethod
+    def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
+        """The scenes of `draws.rows`, on their device."""
+
+    def folds(self, rows: torch.Tensor) -> torch.Tensor:
+        """The cross-validation fold of each row."""
+        return rows % N_FOLDS
+
+    def check(self, sample_rate_hz: int, air_absorption: bool) -> None:  # noqa: B027
+        """Raise now if `scenes` would refuse these arguments."""
+
+
+def draw_position_m(
+    draws: Draws, purpose: str, room_m: torch.Tensor, margin_m: float, *avoid_m: torch.Tensor
+) -> torch.Tensor:
+    """Points uniform in rooms (batch, 3), `margin_m` from the walls and from each of `avoid_m` (batch, 3)."""
+    shares = draws.uniform(purpose, 3 * _CANDIDATES).unflatten(-1, (_CANDIDATES, 3))
+    points = margin_m + shares * (room_m[:, None] - 2 * margin_m)
+    clear = (room_m > 2 * margin_m).all(-1, keepdim=True).expand(-1, _CANDIDATES)
+    for other in avoid_m:
+        clear = clear & ((points - other[:, None]).norm(dim=-1) >= margin_m)
+    require(clear.any(-1).all(), f"the room has no space {margin_m} m from its walls and the loudspeaker")
+    return points[torch.arange(len(points), device=points.device), clear.byte().argmax(-1)]
+
+
+def played_rir(like: torch.Tensor) -> torch.Tensor:
+    """The near response when the near signal is the one played: a unit pulse at time zero."""
+    pulse = torch.zeros_like(like)
+    pulse[..., RIR_LEAD_TAPS] = 1
+    return pulse

@@ -1,0 +1,135 @@
+"""What the loudspeaker plays."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
+
+import torch
+
+from relrir_torch.dsp import shift_band_down
+from relrir_torch.errors import require
+from relrir_torch.generate.room import N_FOLDS
+from relrir_torch.randomness import Draws
+
+SAMPLE_RATE_HZ = 16_000
+FRAME_SAMPLES = 480  # the voice activity detector's 30 ms
+MAX_DURATION_S = 600.0
+INAUDIBLE_BAND_HZ = (15_000, 20_000)
+
+
+class VoicedClips(Protocol):
+    """Speech at 16 kHz with its pauses removed. Clip k belongs to fold k mod 10."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    def read(self, clip: int) -> torch.Tensor: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signal(ABC):
+    """A source of waveforms."""
+
+    duration_s: float = 8.0
+    name: str = field(default="custom", compare=False)
+    simulation_rate_hz: ClassVar[int] = SAMPLE_RATE_HZ
+    analysis_rate_hz: ClassVar[int] = SAMPLE_RATE_HZ
+    ultrasonic: ClassVar[bool] = False  # needs air absorption, and arrivals taken from the envelope
+
+    def __post_init__(self) -> None:
+        require(
+            0.3 <= self.duration_s <= MAX_DURATION_S,
+            f"signal.duration_s must be 0.3 to {MAX_DURATION_S:g}, got {self.duration_s}",
+        )
+
+    @property
+    def n_samples(self) -> int:
+        """Length at the simulation's rate."""
+        return round(self.duration_s * self.simulation_rate_hz)
+
+    @abstractmethod
+    def waveforms(self, draws: Draws, folds: torch.Tensor) -> tuple[torch.Tensor, list[str]]:
+        """What is played, shape (batch, n_samples), and the clips that each row used."""
+
+    def to_analysis_rate(self, recording: torch.Tensor) -> torch.Tensor:
+        """What the estimator is given of a recording (..., time)."""
+        return recording
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhiteNoise(Signal):
+    """Gaussian white noise."""
+
+    name: str = field(default="white", compare=False)
+
+    def waveforms(self, draws: Draws, folds: torch.Tensor) -> tuple[torch.Tensor, list[str]]:
+        return draws.normal("source", self.n_samples), [""] * len(folds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InaudibleProbe(Signal):
+    """Noise from 15 to 20 kHz, which the estimator sees shifted to 0-5 kHz at 10 kHz (section 3.1)."""
+
+    name: str = field(default="inaudible", compare=False)
+    simulation_rate_hz: ClassVar[int] = 48_000
+    analysis_rate_hz: ClassVar[int] = 2 * (INAUDIBLE_BAND_HZ[1] - INAUDIBLE_BAND_HZ[0])
+    ultrasonic: ClassVar[bool] = True
+
+    def waveforms(self, draws: Draws, folds: torch.Tensor) -> tuple[torch.Tensor, list[str]]:
+        noise = draws.normal("source", self.n_samples)
+        frequency_hz = torch.fft.rfftfreq(self.n_samples, 1 / self.simulation_rate_hz, device=noise.device)
+        inside = (frequency_hz >= INAUDIBLE_BAND_HZ[0]) & (frequency_hz <= INAUDIBLE_BAND_HZ[1])
+        return torch.fft.irfft(torch.fft.rfft(noise) * inside, self.n_samples), [""] * len(folds)
+
+    def to_analysis_rate(self, recording: torch.Tensor) -> torch.Tensor:
+        return shift_band_down(recording, self.simulation_rate_hz, *INAUDIBLE_BAND_HZ)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Speech(Signal):
+    """Voiced frames of a fold's clips, joined up to the first frame boundary at or past `duration_s`."""
+
+    corpus: VoicedClips
+    duration_s: float = 10.0
+    name: str = field(default="speech", compare=False)
+
+    @property
+    def n_samples(self) -> int:
+        return FRAME_SAMPLES * math.ceil(super().n_samples / FRAME_SAMPLES)
+
+    def waveforms(self, draws: Draws, folds: torch.Tensor) -> tuple[torch.Tensor, list[str]]:
+        return join_speech(self.corpus, draws, "speech", folds, self.n_samples)
+
+
+def join_speech(
+    corpus: VoicedClips, draws: Draws, purpose: str, folds: torch.Tensor, n_samples: int
+) -> tuple[torch.Tensor, list[str]]:
+    """For each row, its fold's clips in random order, from a random frame of the first.
+
+    Returns:
+        Waveforms of shape (batch, n_samples), and each row's clip names joined by "|".
+    """
+    n_clips = len(corpus.names)
+    lots = Draws(draws.seed, draws.rows.cpu()).uniform(purpose, 1 + math.ceil(n_clips / N_FOLDS))
+    waveforms, names = torch.empty(len(folds), n_samples), []
+    for waveform, fold, lot in zip(waveforms, folds.tolist(), lots, strict=True):
+        own = range(fold % N_FOLDS, n_clips, N_FOLDS)
+        order = lot[1 : 1 + len(own)].argsort().tolist()
+        used: list[int] = []
+        filled = 0
+        while filled < n_samples:
+            used.append(own[order[len(used) % len(own)]])
+            clip = corpus.read(used[-1])
+            start = 0 if filled else FRAME_SAMPLES * int(lot[0] * (len(clip) // FRAME_SAMPLES))
+            clip = clip[start : start + n_samples - filled]
+            waveform[filled : filled + len(clip)] = clip
+            filled += len(clip)
+        names.append("|".join(corpus.names[index] for index in used))
+    return waveforms.to(draws.rows.device), names

@@ -1,0 +1,1 @@
+"""IPNLMS: one definition, two fused kernels and the dispatcher that picks among them."""

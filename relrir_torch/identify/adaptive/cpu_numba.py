@@ -1,0 +1,92 @@
+"""IPNLMS fused for the CPU: one pass over the taps per sample, one thread per filter."""
+
+import numba
+import numpy as np
+import torch
+
+from relrir_torch.identify.adaptive.block import Block
+from relrir_torch.identify.adaptive.cpu_sweep import LANES, sweep_down, sweep_up
+from relrir_torch.threads import map_rows
+
+# The input window slides this many vectors before it is copied back, so that it stays in cache.
+_SLACK = 512
+
+
+@numba.njit(nogil=True, cache=True)
+def _aligned(n_vectors: int, like: np.ndarray) -> np.ndarray:
+    raw = np.zeros((n_vectors + 1) * LANES, like.dtype)
+    skip = (-np.int64(raw.ctypes.data) % 64) // raw.itemsize
+    return raw[skip : skip + n_vectors * LANES].reshape(n_vectors, LANES)
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+def _adapt_row(
+    taps: np.ndarray,
+    near: np.ndarray,
+    far: np.ndarray,
+    step_size: np.ndarray,
+    floor: np.ndarray,
+    error: np.ndarray,
+    alpha: float,
+    eps: float,
+    n_seen: int,
+    n_valid: int,
+) -> None:
+    """Adapt one filter in place. `near` has one spare sample at each end."""
+    n_taps = len(taps)
+    depth, n_loose = divmod(n_taps, LANES)
+    # Oldest tap first, so that taps and samples both run forwards.
+    flipped = taps[::-1].copy()
+    loose = flipped[depth * LANES :]
+    body, window = _aligned(depth, taps), _aligned(depth + _SLACK + 1, taps)
+    for j in range(depth):
+        for lane in range(LANES):
+            body[j, lane] = flipped[lane * depth + j]
+
+    a = b = taps.dtype.type(0)
+    for n in range(n_valid + 1):  # the extra pass applies the last update
+        position = n % _SLACK
+        if position == 0:
+            for lane in range(LANES):
+                source = near[n + lane * depth :]
+                for j in range(min(depth + _SLACK, depth + n_valid - n + 1)):
+                    window[j, lane] = source[j]
+        # Sweeping back and forth starts each pass on the part that the last left in L1.
+        if (n_seen + n) % 2:
+            output, l1, weighted = sweep_up(body, window[position:], 0, depth, a, b)
+        else:
+            output, l1, weighted = sweep_down(body, window[position:], 0, depth, a, b)
+        for j in range(n_loose):
+            at = n + depth * LANES + j
+            loose[j] += (a + b * abs(loose[j])) * near[at]
+            output += loose[j] * near[at + 1]
+            l1 += abs(loose[j])
+            weighted += abs(loose[j]) * near[at + 1] * near[at + 1]
+        if n < n_valid:
+            error[n] = far[n] - output
+            proportion = (1 + alpha) / (2 * l1 + eps)
+            denominator = floor[n] + proportion * weighted
+            gain = step_size[n] * error[n] / denominator if denominator > 0 else 0.0
+            a = taps.dtype.type(gain * (1 - alpha) / (2 * n_taps))
+            b = taps.dtype.type(gain * proportion)
+
+    for j in range(depth):
+        for lane in range(LANES):
+            flipped[lane * depth + j] = body[j, lane]
+    taps[:] = flipped[::-1]
+
+
+def adapt(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
+    """Run Eq. (6)-(9) over a block on `torch.get_num_threads()` threads."""
+    taps = block.taps.clone(memory_format=torch.contiguous_format)
+    error = block.far.new_zeros(block.far.shape)
+    near = torch.nn.functional.pad(block.near, (1, 1))
+    tensors = (taps, near, block.far, block.step_size, block.denominator_floor(), error)
+    arrays = [tensor.contiguous().numpy() for tensor in tensors]
+    alpha, n_seen, n_valid = block.alpha.tolist(), block.n_seen.tolist(), block.n_valid.tolist()
+
+    def run(row: int) -> None:
+        _adapt_row(*(array[row] for array in arrays), alpha[row], block.eps, n_seen[row], n_valid[row])
+
+    map_rows(run, len(taps))
+    return taps, error

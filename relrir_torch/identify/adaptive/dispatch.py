@@ -1,0 +1,175 @@
+"""The public IPNLMS call: checks, state, and cutting the signal into blocks for a backend."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+
+import torch
+
+from relrir_torch.dsp import excerpt
+from relrir_torch.errors import require
+from relrir_torch.identify.adaptive.backends import Backend, choose_backend, load_backend
+from relrir_torch.identify.adaptive.block import Block
+from relrir_torch.identify.adaptive.schedule import PerRow, Schedule, StepSize, per_row
+from relrir_torch.pair import check_finite, check_signals
+
+MAX_TAPS = 2**20
+_DELTA_PER_POWER = 0.01
+# Until the near microphone has heard anything, only the far one says how small "silent" is.
+_FAR_POWER_SHARE = 0.01
+# Tap-updates in one block: some tenths of a second, so that Ctrl-C and progress bars respond.
+_BLOCK_UPDATES = {"numba": 4e9, "triton": 4e11, "reference": 1e8}
+
+
+@dataclass(frozen=True)
+class IpnlmsState:
+    """All that a run needs in order to continue.
+
+    Attributes:
+        taps: Shape (batch, n_taps).
+        history: The last n_taps - 1 near samples, oldest first, shape (batch, n_taps - 1).
+        n_seen: Samples so far, which place each row in the schedule, shape (batch,).
+        peak_energy: The largest ‖x(n)‖² so far, float64, shape (batch,).
+        far_energy: Σy² so far, float64, shape (batch,).
+    """
+
+    taps: torch.Tensor
+    history: torch.Tensor
+    n_seen: torch.Tensor
+    peak_energy: torch.Tensor
+    far_energy: torch.Tensor
+
+    @classmethod
+    def from_taps(cls, taps: torch.Tensor) -> "IpnlmsState":
+        """The state of filters that start from `taps` (batch, n_taps) and have heard nothing."""
+        zeros = taps.new_zeros(len(taps), dtype=torch.float64)
+        return cls(taps, torch.zeros_like(taps[:, 1:]), zeros.long(), zeros, zeros)
+
+    def to(self, device: torch.device | str) -> "IpnlmsState":
+        """The same state on another device."""
+        return IpnlmsState(*(getattr(self, field.name).to(device) for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class IpnlmsResult:
+    """`taps` (batch, n_taps); Eq. (6)'s `error` (batch, time), zero in padding; the `state` to go on from."""
+
+    taps: torch.Tensor
+    error: torch.Tensor
+    state: IpnlmsState
+
+
+def ipnlms(
+    near: torch.Tensor,
+    far: torch.Tensor,
+    *,
+    n_taps: int,
+    step_size: StepSize = 0.3,
+    alpha: PerRow = 0.0,
+    delta: float | None = None,
+    eps: float = 1e-6,
+    state: IpnlmsState | None = None,
+    backend: str = "auto",
+    n_valid: torch.Tensor | Sequence[int] | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> IpnlmsResult:
+    """Estimate the filters that turn `near` into `far`, by Eq. (6)-(9), sample by sample.
+
+    Args:
+        near: The paper's x, float32 or float64, shape (batch, time).
+        far: The paper's y, likewise.
+        n_taps: Filter length L, at most `MAX_TAPS`.
+        step_size: μ in [0, 2): a number, one per row, or a schedule of (first sample, either of
+            those) such as the paper's `[(0, 0.3), (72_000, 0.1)]`.
+        alpha: α in [-1, 1), a number or one per row. -1 is NLMS.
+        delta: Eq. (7)'s δ. None makes it 1% of the highest near power that any L consecutive
+            samples have had so far, so it scales with the level and holds through pauses. It is
+            never below 0.01% of the far signal's mean power, which covers a silent opening.
+        eps: Eq. (9)'s ε.
+        state: Continue from an earlier result's state, which is left untouched.
+        backend: "numba", "triton", "reference", or "auto" for the fastest that fits the tensors.
+        n_valid: Samples in each row, shape (batch,). What follows them is ignored.
+        progress: Called after each block with the number of samples in it.
+
+    Raises:
+        InputError: Bad shapes or settings, NaN samples, or a backend that cannot run.
+    """
+    check_signals(near, far)
+    batch, n_samples = near.shape
+    require(
+        isinstance(n_taps, int) and 1 <= n_taps <= MAX_TAPS,
+        f"n_taps must be a whole number from 1 to {MAX_TAPS}, got {n_taps}",
+    )
+    require(delta is None or 0 <= delta < math.inf, f"delta must be None or at least 0, got {delta}")
+    require(0 < eps < math.inf, f"eps must be positive, got {eps}")
+    schedule, alphas = Schedule.parse(step_size, near), per_row("alpha", alpha, near)
+    # At α = 1 every gain is proportional to its tap, so taps that start at zero stay there.
+    require(((alphas >= -1) & (alphas < 1)).all(), f"alpha must be at least -1 and below 1, got {alpha}")
+    lengths = torch.as_tensor([n_samples] * batch if n_valid is None else n_valid, device=near.device).long()
+    require(
+        lengths.shape == (batch,) and ((lengths >= 0) & (lengths <= n_samples)).all(),
+        f"n_valid must hold {batch} lengths from 0 to {n_samples}",
+    )
+    if n_valid is not None:
+        valid = torch.arange(n_samples, device=near.device) < lengths[:, None]
+        near, far = near.where(valid, 0.0), far.where(valid, 0.0)
+    check_finite(near=near, far=far)
+    state = state or IpnlmsState.from_taps(near.new_zeros(batch, n_taps))
+    found = (tuple(state.taps.shape), state.taps.dtype, state.taps.device)
+    wanted = ((batch, n_taps), near.dtype, near.device)
+    require(found == wanted, f"state holds taps of {found}, but this call needs {wanted}")
+
+    inputs = (near, far, schedule.sizes, alphas, state.taps)
+    needs_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
+    name = choose_backend(backend, near.device, near.dtype, n_taps, needs_grad)
+    adapt = load_backend(name)
+    block_samples = min(max(int(_BLOCK_UPDATES[name] / max(batch * n_taps, 1)), 1024), 32768)
+
+    error = torch.zeros_like(far)
+    for start in range(0, n_samples if batch else 0, block_samples):
+        span = slice(start, min(start + block_samples, n_samples))
+        counts = (lengths - start).clamp(0, span.stop - start)
+        state, error[:, span] = _advance(
+            adapt, state, near[:, span], far[:, span], counts, schedule, alphas, delta, eps
+        )
+        # Reading this back also waits for the GPU, which keeps the launch queue one block deep.
+        require(state.taps.sum().isfinite(), "the filter overflowed: raise delta, or leave it as None")
+        if progress:
+            progress(span.stop - start)
+    return IpnlmsResult(state.taps.clone(), error, state)
+
+
+def _advance(
+    adapt: Backend,
+    state: IpnlmsState,
+    near: torch.Tensor,
+    far: torch.Tensor,
+    n_valid: torch.Tensor,
+    schedule: Schedule,
+    alpha: torch.Tensor,
+    delta: float | None,
+    eps: float,
+) -> tuple[IpnlmsState, torch.Tensor]:
+    """Run one block. Returns the new state and the block's error signal."""
+    n_taps = state.taps.shape[-1]
+    offsets = torch.arange(near.shape[-1], device=near.device)
+    valid = offsets < n_valid[:, None]
+    sample = state.n_seen[:, None] + offsets
+    extended = torch.cat([state.history, near], -1)
+
+    running = torch.nn.functional.pad(extended.double().square().cumsum(-1), (1, 0))
+    energy = (running[:, n_taps:] - running[:, :-n_taps]).clamp_min(0) * valid
+    peak_energy = energy.cummax(-1).values.maximum(state.peak_energy[:, None])
+    far_energy = far.double().square().cumsum(-1) + state.far_energy[:, None]
+    if delta is None:
+        near_power = peak_energy / (sample + 1).clamp_max(n_taps)
+        deltas = _DELTA_PER_POWER * near_power.maximum(_FAR_POWER_SHARE * far_energy / (sample + 1))
+    else:
+        deltas = torch.full_like(energy, delta)
+
+    steps = schedule.at(sample) * valid
+    block = Block(state.taps, extended, far, steps, deltas, energy, alpha, float(eps), state.n_seen, n_valid)
+    taps, error = adapt(block)
+    history = excerpt(extended, n_valid, n_taps - 1)
+    levels = peak_energy[:, -1].clone(), far_energy[:, -1].clone()
+    return IpnlmsState(taps, history, state.n_seen + n_valid, *levels), error * valid

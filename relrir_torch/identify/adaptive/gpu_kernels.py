@@ -1,0 +1,184 @@
+"""IPNLMS in Triton: one program per filter, with the taps in registers for a whole run of samples.
+
+A program's taps are a tuple of DEPTH segments, each holding one tap per thread. One block of all the
+taps would spill registers. Each sample costs six arithmetic instructions a tap and one reduction.
+"""
+
+import triton
+import triton.language as tl
+
+_COMPILED = tl.constexpr(not triton.knobs.runtime.interpret)
+
+
+@triton.jit
+def _opaque(segments, DEPTH: tl.constexpr):
+    """The same values, hidden from LLVM at no cost in machine code.
+
+    Where it can see a loop shift segments along, it fuses them into overlapping wide vectors, which
+    spill registers and take a minute to compile. The interpreter has no assembler, and needs none.
+    """
+    hidden = ()
+    for j in tl.static_range(DEPTH):
+        if _COMPILED:
+            hidden += (tl.inline_asm_elementwise("mov.b32 $0, $1;", "=f,f", [segments[j]], tl.float32, True, 1),)
+        else:
+            hidden += (segments[j],)
+    return hidden
+
+
+@triton.jit
+def _load_segments(ptr, stride, limit, depth, DEPTH: tl.constexpr):
+    """DEPTH segments `stride` apart; a thread's segment j is zero from j = `limit` on.
+
+    They are shifted in by a loop around one load, as compile time grows with the square of the loads.
+    `depth` is DEPTH as a run-time value, which keeps the compiler from unrolling that loop again.
+    """
+    segments = ()
+    for _ in tl.static_range(DEPTH):
+        segments += (tl.zeros(ptr.shape, tl.float32),)
+    j = 0
+    while j < depth:
+        loaded = tl.load(ptr + j * stride, mask=j < limit, other=0.0)
+        segments = _opaque(segments[1:] + (loaded,), DEPTH)
+        j += 1
+    return segments
+
+
+@triton.jit
+def _store_segments(ptr, stride, limit, segments, depth, DEPTH: tl.constexpr):
+    j = 0
+    while j < depth:
+        tl.store(ptr + j * stride, segments[0], mask=j < limit)
+        segments = _opaque(segments[1:] + segments[:1], DEPTH)
+        j += 1
+
+
+@triton.jit
+def _gains(output, l1, weighted, far, step, floor, uniform, proportional, eps):
+    """Reduce one sample's per-thread sums. Returns Eq. (6)'s error, and Eq. (7) as Δh = (a + b·|h|)·x."""
+    # Joined into one tensor, the sums share a single trip through shared memory.
+    sums = tl.sum(tl.join(tl.join(output, l1), tl.join(weighted, weighted)), 0)
+    first, second = tl.split(sums)
+    output, l1 = tl.split(first)
+    weighted, _ = tl.split(second)
+    error = far - output
+    proportion = proportional / (2 * l1 + eps)
+    denominator = floor + proportion * weighted
+    gain = step * error / tl.where(denominator > 0, denominator, float("inf"))
+    return error, gain * uniform, gain * proportion
+
+
+@triton.jit(do_not_specialize=["n_samples", "depth"])
+def resident_kernel(
+    taps_ptr,
+    near_ptr,
+    drive_ptr,
+    error_ptr,
+    alpha_ptr,
+    eps,
+    n_samples,
+    depth,
+    N_TAPS: tl.constexpr,
+    THREADS: tl.constexpr,
+    DEPTH: tl.constexpr,
+    UNROLL: tl.constexpr,
+):
+    """Taps and input both stay in registers.
+
+    Thread t owns taps t·DEPTH to (t + 1)·DEPTH - 1, so a new sample shifts its inputs along by one and
+    it loads a single value. Within UNROLL samples that shift is only a renaming of registers.
+
+    `near` is (batch, THREADS·DEPTH + n_samples), zero-padded on the left. `drive` is
+    (batch, n_samples, 3): far, step size and denominator floor. `n_samples` is a multiple of UNROLL.
+    """
+    row = tl.program_id(0).to(tl.int64)
+    first_tap = tl.arange(0, THREADS) * DEPTH
+    taps_ptr += row * N_TAPS + first_tap
+    near_ptr += row * (THREADS * DEPTH + n_samples) + THREADS * DEPTH - first_tap
+    drive_ptr += row * n_samples * 3
+    error_ptr += row * n_samples
+    alpha = tl.load(alpha_ptr + row)
+    uniform, proportional = (1 - alpha) / (2 * N_TAPS), 1 + alpha
+
+    h = _load_segments(taps_ptr, 1, N_TAPS - first_tap, depth, DEPTH)
+    x = _load_segments(near_ptr - 1, -1, DEPTH, depth, DEPTH)
+    n = 0
+    while n < n_samples:
+        for u in tl.static_range(UNROLL):
+            x = (tl.load(near_ptr + n + u),) + x[: DEPTH - 1]
+            far = tl.load(drive_ptr + 3 * (n + u))
+            step = tl.load(drive_ptr + 3 * (n + u) + 1)
+            floor = tl.load(drive_ptr + 3 * (n + u) + 2)
+            output, l1 = h[0] * x[0], tl.abs(h[0])
+            weighted = l1 * x[0] * x[0]
+            for j in tl.static_range(1, DEPTH):
+                size = tl.abs(h[j])
+                output += h[j] * x[j]
+                l1 += size
+                weighted += size * x[j] * x[j]
+            error, a, b = _gains(output, l1, weighted, far, step, floor, uniform, proportional, eps)
+            tl.store(error_ptr + n + u, error)
+            # A tap past the filter's end is zero, and stays so if only its `a` is.
+            a_low = tl.where(first_tap < N_TAPS, a, 0.0)
+            a_high = tl.where(first_tap + DEPTH <= N_TAPS, a, 0.0)
+            updated = ()
+            for j in tl.static_range(DEPTH):
+                updated += (h[j] + ((a_low if j < N_TAPS % DEPTH else a_high) + b * tl.abs(h[j])) * x[j],)
+            h = updated
+        h, x = _opaque(h, DEPTH), _opaque(x, DEPTH)
+        n += UNROLL
+    _store_segments(taps_ptr, 1, N_TAPS - first_tap, h, depth, DEPTH)
+
+
+@triton.jit(do_not_specialize=["n_samples", "depth"])
+def streaming_kernel(
+    taps_ptr,
+    near_ptr,
+    drive_ptr,
+    error_ptr,
+    alpha_ptr,
+    eps,
+    n_samples,
+    depth,
+    N_TAPS: tl.constexpr,
+    THREADS: tl.constexpr,
+    DEPTH: tl.constexpr,
+    UNROLL: tl.constexpr,
+):
+    """For filters that leave no registers for the input, which is read from cache twice a sample.
+
+    Thread t owns taps t, t + THREADS, ..., so that those reads coalesce. Arguments as `resident_kernel`.
+    """
+    row = tl.program_id(0).to(tl.int64)
+    thread = tl.arange(0, THREADS)
+    taps_ptr += row * N_TAPS + thread
+    near_ptr += row * (THREADS * DEPTH + n_samples) + THREADS * DEPTH - thread
+    drive_ptr += row * n_samples * 3
+    error_ptr += row * n_samples
+    alpha = tl.load(alpha_ptr + row)
+    uniform, proportional = (1 - alpha) / (2 * N_TAPS), 1 + alpha
+
+    n_owned = (N_TAPS - thread + THREADS - 1) // THREADS
+    h = _load_segments(taps_ptr, THREADS, n_owned, depth, DEPTH)
+    n = 0
+    while n < n_samples:
+        output = tl.zeros([THREADS], tl.float32)
+        l1, weighted = output, output
+        for j in tl.static_range(DEPTH):
+            x, size = tl.load(near_ptr + n - j * THREADS), tl.abs(h[j])
+            output += h[j] * x
+            l1 += size
+            weighted += size * x * x
+        far = tl.load(drive_ptr + 3 * n)
+        step = tl.load(drive_ptr + 3 * n + 1)
+        floor = tl.load(drive_ptr + 3 * n + 2)
+        error, a, b = _gains(output, l1, weighted, far, step, floor, uniform, proportional, eps)
+        tl.store(error_ptr + n, error)
+        a_last = tl.where(n_owned == DEPTH, a, 0.0)
+        updated = ()
+        for j in tl.static_range(DEPTH):
+            x = tl.load(near_ptr + n - j * THREADS)
+            updated += (h[j] + ((a if j < DEPTH - 1 else a_last) + b * tl.abs(h[j])) * x,)
+        h = updated
+        n += 1
+    _store_segments(taps_ptr, THREADS, n_owned, h, depth, DEPTH)

@@ -1,0 +1,57 @@
+"""Step sizes: constant or scheduled, shared or per row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import torch
+
+from relrir_torch.errors import require
+
+PerRow = float | Sequence[float] | torch.Tensor
+StepSize = PerRow | Sequence[tuple[int, PerRow]]
+
+
+def per_row(name: str, value: PerRow, like: torch.Tensor) -> torch.Tensor:
+    """One value, or one for each row of `like`, as a tensor of shape (batch,)."""
+    values = torch.as_tensor(value, dtype=like.dtype, device=like.device)
+    require(
+        values.shape in ((), (1,), like.shape[:1]),
+        f"{name} must be one number or one per row ({len(like)}), got shape {tuple(values.shape)}",
+    )
+    return values.expand(len(like))
+
+
+def check_step_size(step_size: float | torch.Tensor) -> None:
+    """Raise outside the range in which a normalised filter converges. Zero freezes the filter."""
+    sizes = torch.as_tensor(step_size).flatten()
+    unstable = sizes[~((sizes >= 0) & (sizes < 2))]
+    require(not len(unstable), f"step_size {unstable[:1].sum():g} is unstable: it must lie between 0 and 2")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Stage k has step sizes `sizes[:, k]` from sample `starts[k]` on."""
+
+    starts: torch.Tensor
+    sizes: torch.Tensor
+
+    @classmethod
+    def parse(cls, step_size: StepSize, like: torch.Tensor) -> "Schedule":
+        """Read `ipnlms`'s `step_size` argument for the batch `like`."""
+        stages: Any = step_size
+        if not (isinstance(stages, Sequence) and stages and isinstance(stages[0], Sequence)):
+            stages = [(0, step_size)]
+        starts = [start for start, _ in stages]
+        require(
+            starts[0] == 0 and all(a < b and b == int(b) for a, b in pairwise(starts)),
+            f"a step_size schedule must start at sample 0 and rise in whole samples, got starts {starts}",
+        )
+        sizes = torch.stack([per_row("step_size", size, like) for _, size in stages], -1)
+        check_step_size(sizes)
+        return cls(torch.tensor(starts, dtype=torch.int64, device=like.device), sizes)
+
+    def at(self, sample: torch.Tensor) -> torch.Tensor:
+        """The step size at each sample index, both of shape (batch, time)."""
+        return self.sizes.gather(-1, torch.bucketize(sample, self.starts, right=True) - 1)

@@ -1,0 +1,41 @@
+"""The first arrival in a response, which is often not its largest tap."""
+
+import math
+
+import torch
+
+from relrir_torch.dsp import excerpt, parabolic_offset
+
+_BEFORE, _GUARD, _WINDOW, _UPSAMPLING = 960, 32, 1024, 8
+
+
+def first_arrival(
+    taps: torch.Tensor, *, threshold_db: float = -14.0, envelope: bool = False
+) -> torch.Tensor:
+    """Where the first arrival peaks, between taps.
+
+    It is the first peak within `threshold_db` of the largest and at most 960 taps before it, in the
+    response interpolated eightfold. Sign and level do not matter.
+
+    Args:
+        taps: Shape (batch, n_taps).
+        threshold_db: Lower finds a weaker direct sound. Below about -20 dB it finds sidelobes.
+        envelope: Search the analytic envelope, for responses whose pulses have an arbitrary phase,
+            such as those of a probe that was shifted in frequency.
+
+    Returns:
+        Tap positions, float64, shape (batch,).
+    """
+    taps = taps.detach()
+    start = taps.abs().argmax(-1) - _BEFORE - _GUARD
+    spectrum = torch.fft.rfft(excerpt(taps, start, _WINDOW))
+    band = torch.linspace(0, 1, spectrum.shape[-1], device=taps.device)
+    # A sinc's sidelobes reach -13 dB and would pass for arrivals; a cosine taper holds them to -23 dB.
+    if envelope:
+        fine = torch.fft.ifft(spectrum * (math.pi * band).sin(), _WINDOW * _UPSAMPLING).abs()
+    else:
+        fine = torch.fft.irfft(spectrum * (math.pi / 2 * band).cos(), _WINDOW * _UPSAMPLING).abs()
+    fine[:, : _GUARD * _UPSAMPLING] = 0  # the window's end rings round into its start
+    strong = fine >= fine.amax(-1, keepdim=True) * 10 ** (threshold_db / 20)
+    peak = (strong & (fine >= fine.roll(-1, -1))).byte().argmax(-1)
+    return start + (peak + parabolic_offset(fine, peak).double()) / _UPSAMPLING

@@ -1,0 +1,155 @@
+"""Every way to estimate a relative response, with its settings, behind one call."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from relrir_torch.dsp import delay
+from relrir_torch.errors import InputError, require
+from relrir_torch.identify.adaptive.backends import choose_backend
+from relrir_torch.identify.adaptive.dispatch import MAX_TAPS, ipnlms
+from relrir_torch.identify.adaptive.schedule import check_step_size
+from relrir_torch.identify.ipmdf import ipmdf
+from relrir_torch.identify.whitening import WHITENINGS, whiten
+from relrir_torch.identify.wiener import wiener
+from relrir_torch.pair import MicPair, check_finite, check_signals
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimator(ABC):
+    """Settings that all estimators share.
+
+    Attributes:
+        n_taps: Filter length, lead included. None leaves it to the caller, who covers the room's T60.
+        lead_taps: Taps before time zero. A fractional delay rings on both sides of its peak, and a
+            causal filter would cut that off for a wearable close to the loudspeaker.
+        whitening: "none", "emphasis" or "lpc"; see `whiten`.
+    """
+
+    n_taps: int | None = None
+    lead_taps: int = 32
+    whitening: str = "none"
+
+    def __post_init__(self) -> None:
+        require(
+            self.n_taps is None or 1 <= self.n_taps <= MAX_TAPS,
+            f"estimator.n_taps must be 1 to {MAX_TAPS}, got {self.n_taps}",
+        )
+        require(0 <= self.lead_taps <= 512, f"estimator.lead_taps must be 0 to 512, got {self.lead_taps}")
+        require(self.whitening in WHITENINGS, f"estimator.whitening must be one of {', '.join(WHITENINGS)}")
+
+    def __call__(self, pair: MicPair, n_taps: int, truth: torch.Tensor | None = None) -> torch.Tensor:
+        """The relative response, shape (batch, n_taps), with time zero at `lead_taps`.
+
+        Only the oracle looks at `truth`.
+        """
+        return self._solve(self.prepare(pair), n_taps)
+
+    def prepare(self, pair: MicPair) -> MicPair:
+        """The checked, whitened signals, with the far one delayed by the lead."""
+        check_signals(pair.near, pair.far)
+        check_finite(near=pair.near, far=pair.far)
+        return whiten(replace(pair, far=delay(pair.far, self.lead_taps)).trimmed(), self.whitening)
+
+    def backend_name(self, device: torch.device, n_taps: int) -> str:
+        """What does the arithmetic on that device."""
+        return "torch"
+
+    @abstractmethod
+    def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Adaptive(Estimator):
+    """An adaptive filter that runs at `step_size` for `switch_s` and then at `final_step_size`."""
+
+    step_size: float = 0.3
+    final_step_size: float | None = None  # a third of step_size
+    switch_s: float = 4.5
+    alpha: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_step_size(self.step_size)
+        check_step_size(self.final_step_size or 0.0)
+        require(self.step_size > 0, "estimator.step_size must be above 0, or the filter never adapts")
+        require(self.switch_s >= 1e-3, f"estimator.switch_s must be positive, got {self.switch_s}")
+        require(-1 <= self.alpha < 1, f"estimator.alpha must be at least -1 and below 1, got {self.alpha}")
+
+    def schedule(self, sample_rate_hz: int) -> list[tuple[int, float]]:
+        """The two stages, in the form that `ipnlms` takes."""
+        final = self.step_size / 3 if self.final_step_size is None else self.final_step_size
+        return [(0, self.step_size), (round(self.switch_s * sample_rate_hz), final)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ipnlms(_Adaptive):
+    """The paper's estimator; see `ipnlms`. With `alpha=-1` it is NLMS."""
+
+    delta: float | None = None
+    eps: float = 1e-6
+    backend: str = field(default="auto", compare=False)  # changes the speed, not the result
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require((self.delta or 0) >= 0 and self.eps > 0, "estimator.delta and estimator.eps must be positive")
+
+    def backend_name(self, device: torch.device, n_taps: int) -> str:
+        return choose_backend(self.backend, device, torch.float32, n_taps)
+
+    def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
+        return ipnlms(
+            pair.near,
+            pair.far,
+            n_taps=n_taps,
+            step_size=self.schedule(pair.sample_rate_hz),
+            alpha=self.alpha,
+            delta=self.delta,
+            eps=self.eps,
+            backend=self.backend,
+            n_valid=pair.n_valid,
+        ).taps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ipmdf(_Adaptive):
+    """The partitioned frequency-domain proportionate filter; see `ipmdf`."""
+
+    step_size: float = 1.2
+    block: int = 1024
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(16 <= self.block <= 2**16, f"estimator.block must be 16 to 65536, got {self.block}")
+
+    def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
+        steps = self.schedule(pair.sample_rate_hz)
+        return ipmdf(pair, n_taps=n_taps, step_size=steps, alpha=self.alpha, block=self.block)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wiener(Estimator):
+    """Regularised least squares; see `wiener`."""
+
+    regularisation: float = 1e-4
+    max_iterations: int = 16
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.regularisation >= 0, "estimator.regularisation must not be negative")
+        require(1 <= self.max_iterations <= 1000, "estimator.max_iterations must be 1 to 1000")
+
+    def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
+        return wiener(pair, n_taps=n_taps, regularisation=self.regularisation, max_iterations=self.max_iterations)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Oracle(Estimator):
+    """Eq. (10) from the simulated room itself: what a perfect estimator would give."""
+
+    def __call__(self, pair: MicPair, n_taps: int, truth: torch.Tensor | None = None) -> torch.Tensor:
+        return self._solve(pair, n_taps) if truth is None else truth[:, :n_taps]
+
+    def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
+        raise InputError("the oracle estimator needs the true response, which recordings do not have")

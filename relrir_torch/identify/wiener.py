@@ -1,0 +1,68 @@
+"""The regularised least-squares filter, by preconditioned conjugate gradients. Differentiable."""
+
+import torch
+from torch.fft import irfft, rfft
+
+from relrir_torch.dsp import excerpt, fft_size
+from relrir_torch.pair import MicPair
+
+_TOLERANCE = 1e-5  # of the preconditioned residual's energy; white noise gets there in five steps
+
+
+def wiener(pair: MicPair, *, n_taps: int, regularisation: float = 1e-4, max_iterations: int = 16) -> torch.Tensor:
+    """Minimise ‖y - h*x‖² + λ‖h‖² over each row's valid samples, with λ = `regularisation`·‖x‖².
+
+    The signals are transformed once. After that every step works at twice the filter's length,
+    however long they are.
+
+    Returns:
+        Taps, shape (batch, n_taps).
+    """
+    n_long, n_fft = fft_size(pair.near.shape[-1] + n_taps), fft_size(2 * n_taps)
+    near = rfft(pair.near, n_long)
+    conjugate = near.conj().resolve_conj()
+    autocorrelation = irfft(near * conjugate, n_long)[:, :n_taps]
+    residual = irfft(rfft(pair.far, n_long) * conjugate, n_long)[:, :n_taps]
+    energy = autocorrelation[:, :1]
+    tiny = torch.finfo(energy.dtype).tiny
+    # Unit scale keeps the products below within float32's range at any recording level.
+    scale = energy.clamp_min(tiny)
+    autocorrelation, residual = autocorrelation / scale, residual / scale
+    ending = rfft(excerpt(pair.near, pair.n_valid - n_taps, n_taps) / scale.sqrt(), n_fft)
+    ending_conjugate = ending.conj().resolve_conj()
+    overhang = torch.arange(n_fft, device=near.device) >= n_taps
+
+    def power_spectrum(lags: torch.Tensor) -> torch.Tensor:
+        return 2 * rfft(lags, n_fft).real - lags[:, :1] + regularisation
+
+    toeplitz = power_spectrum(autocorrelation)
+    taper = 1 - torch.arange(n_taps, device=near.device) / n_taps
+    inverse = 1 / power_spectrum(autocorrelation * taper).clamp_min(max(regularisation, 1e-9))
+
+    def normal_matrix(taps: torch.Tensor) -> torch.Tensor:
+        spectrum = rfft(taps, n_fft)
+        # The Toeplitz matrix also counts the output that rings on after the recording has ended.
+        unheard = rfft(irfft(spectrum * ending, n_fft) * overhang)
+        return irfft(spectrum * toeplitz - unheard * ending_conjugate, n_fft)[:, :n_taps]
+
+    def dot(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return (a * b).sum(-1, keepdim=True)
+
+    def ratio(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return torch.where(b > tiny, a / torch.where(b > tiny, b, 1.0), 0.0)
+
+    taps = direction = torch.zeros_like(residual)
+    previous = largest = torch.zeros_like(energy)
+    for _ in range(max_iterations):
+        preconditioned = irfft(rfft(residual, n_fft) * inverse, n_fft)[:, :n_taps]
+        current = dot(residual, preconditioned)
+        largest = largest.maximum(current)
+        # A row that has converged stands still, so it does not depend on the others in its batch.
+        active = current > _TOLERANCE * largest
+        if not active.any():
+            break
+        direction = preconditioned + active * ratio(current, previous) * direction
+        change = normal_matrix(direction)
+        step = active * ratio(current, dot(direction, change))
+        taps, residual, previous = taps + step * direction, residual - step * change, current
+    return taps

@@ -1,0 +1,37 @@
+"""Distance errors and filter misalignment."""
+
+import torch
+
+from relrir_torch.errors import require
+
+
+def relative_error_pct(predicted_m: torch.Tensor, distance_m: torch.Tensor) -> torch.Tensor:
+    """Relative error of each estimate in percent, Eq. (11). All shapes are (batch,)."""
+    # A (batch, 1) prediction would broadcast, and still average to a believable number.
+    require(
+        predicted_m.shape == distance_m.shape,
+        f"shapes differ: {tuple(predicted_m.shape)} and {tuple(distance_m.shape)}",
+    )
+    require((distance_m > 0).all(), "distance_m must be positive")
+    return 100 * (predicted_m - distance_m).abs() / distance_m
+
+
+def npm_db(true_taps: torch.Tensor, taps: torch.Tensor) -> torch.Tensor:
+    """Normalised projection misalignment: the share of the truth that no scaling of `taps` explains.
+
+    Args:
+        true_taps: Shape (..., n_taps).
+        taps: The estimate, shape (..., n_taps).
+
+    Returns:
+        Shape (...), from 0 dB (an empty or orthogonal estimate) down to -300 dB.
+    """
+    require(
+        true_taps.shape[-1] == taps.shape[-1], f"lengths differ: {true_taps.shape[-1]} and {taps.shape[-1]}"
+    )
+    truth, estimate = true_taps.double(), taps.double()
+    true_energy = truth.square().sum(-1)
+    require((true_energy > 0).all(), "the true response is all zeros")
+    scale = (truth * estimate).sum(-1) / estimate.square().sum(-1).clamp_min(1e-300)
+    missed = (truth - scale[..., None] * estimate).square().sum(-1)
+    return (10 * (missed / true_energy).clamp_min(1e-30).log10()).to(taps.dtype)

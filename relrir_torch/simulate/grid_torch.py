@@ -1,0 +1,51 @@
+"""Adding images to a fine time grid in plain torch: the definition, and the GPU's path."""
+
+import math
+
+import torch
+
+from relrir_torch.simulate.images import ImageTable
+
+_IMAGES_AT_ONCE = 2**23
+
+
+def _spread(table: torch.Tensor, counts: tuple[int, ...], xs: slice) -> list[torch.Tensor]:
+    x, y, z = table.split(list(counts), -1)
+    return [x[..., xs, None, None], y[..., None, :, None], z[..., None, None, :]]
+
+
+def add_images(table: ImageTable, cells_per_m: float, n_cells: int) -> torch.Tensor:
+    """Share each image's gain/(4πd) between the two cells around its delay.
+
+    Returns:
+        float32, shape (batch, n_bands, n_cells).
+    """
+    batch, n_bands, _ = table.gain.shape
+    grid = table.gain.new_zeros(batch, n_bands, n_cells, dtype=torch.float32)
+    directional = bool((table.omni < 1).any())
+    n_x, n_y, n_z = table.counts
+    planes = max(_IMAGES_AT_ONCE // (n_y * n_z * n_bands), 1)
+    rows_at_once = max(planes // n_x, 1)
+    for first in range(0, batch, rows_at_once):
+        rows = slice(first, first + rows_at_once)
+        for first_x in range(0, n_x, planes):
+            xs = slice(first_x, first_x + planes)
+            x, y, z = _spread(table.offset_m[rows].square(), table.counts, xs)
+            distance_m = (x + y + z).sqrt().flatten(1)[:, None]
+            x, y, z = _spread(table.gain[rows].float(), table.counts, xs)
+            gain = (x * y * z).flatten(2) / (4 * math.pi * distance_m.float())
+            for end in range(2 * directional):
+                x, y, z = _spread(table.facing_m[rows, end], table.counts, xs)
+                cosine = (x + y + z).flatten(1)[:, None] / distance_m
+                omni = table.omni[rows, :, end, None]
+                gain *= (omni + (1 - omni) * cosine).pow(table.orders[end])
+            position = distance_m * cells_per_m
+            cell = position.long()
+            gain *= cell < n_cells - 1
+            late = gain * (position - cell).float()
+            # Images out of reach add zero. Wrapping scatters them, where clamping would queue half
+            # of all the atomic adds on one address.
+            cell = (cell % (n_cells - 1)).expand_as(gain)
+            grid[rows].scatter_add_(-1, cell, gain - late)
+            grid[rows].scatter_add_(-1, cell + 1, late)
+    return grid

@@ -1,0 +1,104 @@
+"""The image sources of a shoebox, as one short table per axis.
+
+An image's offset from the microphone and its gain both separate by axis, so a million images are
+described by three tables of some hundred entries.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from relrir_torch.errors import require
+
+
+@dataclass(frozen=True)
+class Directivity:
+    """A polar pattern with gain (omni + (1 - omni)·cos θ)^order, θ measured from `axis`.
+
+    Attributes:
+        axis: Where it points, shape (3,) or (batch, 3).
+        omni: 1 is omnidirectional, 0.5 a cardioid, 0 a figure of eight. A number, one per band
+            (n_bands,), or (batch, n_bands).
+        order: Higher orders narrow the beam.
+    """
+
+    axis: torch.Tensor | Sequence[float]
+    omni: float | Sequence[float] | torch.Tensor = 0.5
+    order: int = 1
+
+    def expanded(self, batch: int, n_bands: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+        """Unit axes (batch, 3) and omni shares (batch, n_bands), float64."""
+        axis, omni = (torch.as_tensor(v, dtype=torch.float64, device=device) for v in (self.axis, self.omni))
+        require(axis.shape[-1:] == (3,) and (axis.norm(dim=-1) > 0).all(), "a pattern's axis must be 3-D")
+        require(((omni >= 0) & (omni <= 1)).all(), "a pattern's omni share must lie from 0 to 1")
+        require(self.order in range(1, 9), f"a pattern's order must be 1 to 8, got {self.order}")
+        return (axis / axis.norm(dim=-1, keepdim=True)).expand(batch, 3), omni.expand(batch, n_bands)
+
+    def diffuse_power(self, batch: int, n_bands: int, device: torch.device) -> torch.Tensor:
+        """The squared gain averaged over the sphere, shape (batch, n_bands)."""
+        omni = self.expanded(batch, n_bands, device)[1][..., None]
+        cosine = (torch.arange(256, device=device) + 0.5) / 128 - 1
+        return (omni + (1 - omni) * cosine).pow(2 * self.order).mean(-1)
+
+
+OMNI = Directivity((1.0, 0.0, 0.0), 1.0)
+
+
+@dataclass(frozen=True)
+class ImageTable:
+    """Images along x, y and z, side by side on the last axis. All float64.
+
+    Attributes:
+        counts: Entries of each axis.
+        offset_m: Image minus microphone coordinate, shape (batch, entries).
+        gain: Product of the reflection coefficients met, shape (batch, n_bands, entries).
+        facing_m: Summed over the axes and divided by the distance, these are the cosines at the
+            source and at the microphone. Shape (batch, 2, entries).
+        omni: The two patterns' omni shares, shape (batch, n_bands, 2).
+        orders: The two patterns' orders.
+    """
+
+    counts: tuple[int, ...]
+    offset_m: torch.Tensor
+    gain: torch.Tensor
+    facing_m: torch.Tensor
+    omni: torch.Tensor
+    orders: tuple[int, int]
+
+
+def image_table(
+    room_m: torch.Tensor,
+    source_m: torch.Tensor,
+    mics_m: torch.Tensor,
+    reflection: torch.Tensor,
+    reach_m: float,
+    source_pattern: Directivity,
+    mic_pattern: Directivity,
+) -> ImageTable:
+    """Every image within `reach_m`, for geometry (batch, 3) and `reflection` (batch, 6, n_bands)."""
+    batch, _, n_bands = reflection.shape
+    source_axis, source_omni = source_pattern.expanded(batch, n_bands, room_m.device)
+    mic_axis, mic_omni = mic_pattern.expanded(batch, n_bands, room_m.device)
+    offsets, gains, facings = [], [], []
+    for axis, shortest_m in enumerate(room_m.amin(0).tolist()):
+        most = int(reach_m / shortest_m) + 1
+        cell = torch.arange(-most, most + 1, device=room_m.device)
+        mirrored = cell % 2
+        flip = 1 - 2 * mirrored
+        offset = (cell + mirrored) * room_m[:, axis, None] + flip * source_m[:, axis, None]
+        offset = offset - mics_m[:, axis, None]
+        low_hits = (cell.abs() + (cell < 0)) // 2
+        low, high = reflection[:, 2 * axis, :, None], reflection[:, 2 * axis + 1, :, None]
+        offsets.append(offset)
+        gains.append(low.pow(low_hits) * high.pow(cell.abs() - low_hits))
+        at_source, at_mic = -offset * flip * source_axis[:, axis, None], offset * mic_axis[:, axis, None]
+        facings.append(torch.stack([at_source, at_mic], 1))
+    return ImageTable(
+        tuple(offset.shape[-1] for offset in offsets),
+        torch.cat(offsets, -1),
+        torch.cat(gains, -1),
+        torch.cat(facings, -1),
+        torch.stack([source_omni, mic_omni], -1),
+        (source_pattern.order, mic_pattern.order),
+    )

@@ -1,0 +1,181 @@
+"""Batched room impulse responses by the image-source method."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import torch
+
+from relrir_torch.dsp import band_weights, fft_size, high_pass_response
+from relrir_torch.errors import require
+from relrir_torch.pair import SPEED_OF_SOUND_M_S
+from relrir_torch.simulate.air import absorb_in_air
+from relrir_torch.simulate.diffuse import Diffusion
+from relrir_torch.simulate.geometry import Geometry, Values
+from relrir_torch.simulate.images import OMNI, Directivity, image_table
+from relrir_torch.simulate.specular import SINC_HALF_TAPS, specular_bands
+from relrir_torch.simulate.walls import reflection_for_t60
+
+MAX_RESPONSE_TAPS = 2**20
+MAX_IMAGES = 10**9
+_RING_TAPS = 1024  # room for the band filters to ring without wrapping round
+
+
+def shoebox_rirs(
+    room_m: Values,
+    source_m: Values,
+    mics_m: Values,
+    *,
+    t60_s: Values | None = None,
+    reflection: Values | None = None,
+    n_taps: int,
+    sample_rate_hz: int,
+    t60_model: str = "image",
+    lead_taps: int = 0,
+    bands_hz: Sequence[float] | None = None,
+    source_pattern: Directivity = OMNI,
+    mic_pattern: Directivity = OMNI,
+    diffusion: Diffusion | None = None,
+    high_pass_hz: float | None = None,
+    air_absorption: bool = False,
+) -> torch.Tensor:
+    """Impulse responses of rectangular rooms.
+
+    Gain: a path of length d has 1/(4πd), times the reflection coefficients it meets.
+    Delay: it peaks at tap `lead_taps` + d/343·`sample_rate_hz`, as a Hann-windowed sinc of ±64 taps.
+    Sign: the direct sound is positive. `reflection` is used as given. `t60_s` picks negative
+    coefficients, because with positive ones DC builds up and lengthens the decay by 30-80%.
+
+    Args:
+        room_m: Room sizes, shape (3,) or (batch, 3).
+        source_m: Loudspeaker positions, likewise.
+        mics_m: Microphone positions, likewise. The result is on this tensor's device.
+        t60_s: Reverberation time, a number or (batch,). Give this or `reflection`.
+        reflection: Pressure coefficients from -1 to 1: a number, (6,) or (batch, 6), for the walls
+            x=0, x=max, y=0, y=max, floor, ceiling. 0 is anechoic.
+        n_taps: Length of the result.
+        sample_rate_hz: Its rate.
+        t60_model: "image" delivers `t60_s` as the measured T30; see `reflection_for_t60`.
+        lead_taps: Taps before time zero, up to 64, to hold the start of a very near arrival's sinc.
+        bands_hz: Rising band centres. `t60_s` or `reflection` then has a last axis of bands.
+        source_pattern: The loudspeaker's directivity.
+        mic_pattern: The microphones' directivity.
+        diffusion: Replace late and scattered reflections by shaped noise.
+        high_pass_hz: Filter the reflections, not the direct sound. Use it with positive coefficients.
+        air_absorption: Attenuate by ISO 9613-1 at 20 °C and 50% humidity.
+
+    Returns:
+        float32, shape (batch, n_taps).
+
+    Raises:
+        InputError: A device outside the room or on the loudspeaker, an unreachable T60, a response
+            too short to hold the direct sound, or a job past `MAX_RESPONSE_TAPS` or `MAX_IMAGES`.
+    """
+    geometry = Geometry.checked(room_m, source_m, mics_m)
+    require(sample_rate_hz > 0, f"sample_rate_hz must be positive, got {sample_rate_hz}")
+    require(0 <= lead_taps <= SINC_HALF_TAPS, f"lead_taps must be 0 to {SINC_HALF_TAPS}, got {lead_taps}")
+    span_taps = n_taps - lead_taps
+    direct_taps = geometry.distance_m.max().item() / SPEED_OF_SOUND_M_S * sample_rate_hz
+    require(
+        span_taps > direct_taps + 1,
+        f"{n_taps} taps are too short to hold the direct sound, at tap {lead_taps + direct_taps:.0f}",
+    )
+    image_taps = span_taps
+    if diffusion:
+        require(diffusion.noise.shape[-1] >= span_taps, f"diffusion needs {span_taps} samples of noise")
+        require(diffusion.after_s * sample_rate_hz > direct_taps, "diffusion starts before the direct sound")
+        image_taps = min(span_taps, math.ceil(diffusion.after_s * sample_rate_hz) + SINC_HALF_TAPS)
+        t60_model = "eyring" if t60_model == "image" else t60_model
+    check_size(geometry.room_m, n_taps, image_taps / sample_rate_hz)
+    walls = _walls(geometry, t60_s, reflection, t60_model, bands_hz)
+
+    def images(coefficients: torch.Tensor) -> torch.Tensor:
+        patterns = source_pattern, mic_pattern
+        return _images(geometry, coefficients, image_taps, sample_rate_hz, patterns)
+
+    if not (diffusion or bands_hz or high_pass_hz):
+        responses = images(walls)[:, 0]
+    else:
+        direct = images(0 * walls)
+        reflected = images(walls * diffusion.kept_share(walls).sqrt() if diffusion else walls) - direct
+        time_s = torch.arange(-SINC_HALF_TAPS, span_taps, device=walls.device) / sample_rate_hz
+        if diffusion:
+            reflected *= diffusion.image_fade(time_s[: reflected.shape[-1]])
+        n_fft = fft_size(len(time_s) + _RING_TAPS)
+        weights = band_weights(bands_hz or [1000], n_fft, sample_rate_hz, walls.device)
+        spectrum = (torch.fft.rfft(reflected, n_fft) * weights).sum(1)
+        if diffusion:
+            level = diffusion.amplitude(geometry.room_m, walls, time_s[SINC_HALF_TAPS:], sample_rate_hz)
+            for pattern in (source_pattern, mic_pattern):
+                level *= pattern.diffuse_power(len(walls), len(weights), walls.device).sqrt()[..., None]
+            noise = torch.fft.rfft(diffusion.noise[:, None, :span_taps].to(level), n_fft)
+            tail = (torch.fft.irfft(noise * weights, n_fft)[..., :span_taps] * level).sum(1)
+            tail *= time_s[SINC_HALF_TAPS:] > geometry.distance_m[:, None] / SPEED_OF_SOUND_M_S
+            spectrum += torch.fft.rfft(torch.nn.functional.pad(tail, (SINC_HALF_TAPS, 0)), n_fft)
+        if high_pass_hz:
+            frequency_hz = torch.fft.rfftfreq(n_fft, 1 / sample_rate_hz, device=walls.device)
+            spectrum *= high_pass_response(frequency_hz, high_pass_hz)
+        spectrum += (torch.fft.rfft(direct, n_fft) * weights).sum(1)
+        responses = torch.fft.irfft(spectrum, n_fft)[:, : len(time_s)]
+    if air_absorption:
+        responses = absorb_in_air(responses, SINC_HALF_TAPS, sample_rate_hz)
+    return responses[:, SINC_HALF_TAPS - lead_taps :].contiguous()
+
+
+def check_size(room_m: torch.Tensor, n_taps: int, image_s: float) -> None:
+    """Refuse a response past the stated limits, for rooms (batch, 3) with `image_s` of image sources."""
+    require(n_taps <= MAX_RESPONSE_TAPS, f"{n_taps} taps exceed the limit of {MAX_RESPONSE_TAPS} a response")
+    n_images = (2 * image_s * SPEED_OF_SOUND_M_S / room_m.amin(0) + 3).prod().item() * math.pi / 6
+    require(
+        n_images <= MAX_IMAGES,
+        f"{image_s:g} s of this room needs {n_images:.1e} image sources; the limit is {MAX_IMAGES:.0e}",
+    )
+
+
+def _walls(
+    geometry: Geometry,
+    t60_s: Values | None,
+    reflection: Values | None,
+    t60_model: str,
+    bands_hz: Sequence[float] | None,
+) -> torch.Tensor:
+    """Reflection coefficients of shape (batch, 6, n_bands)."""
+    require((t60_s is None) != (reflection is None), "give exactly one of t60_s and reflection")
+    require(all(0 < a < b for a, b in pairwise(bands_hz or ())), f"bands_hz must rise, got {bands_hz}")
+    room_m = geometry.room_m
+    given = torch.as_tensor(reflection if t60_s is None else t60_s, dtype=torch.float64, device=room_m.device)
+    shape = (len(room_m), *([6] if t60_s is None else []), len(bands_hz) if bands_hz else 1)
+    values = given if bands_hz else given[..., None]
+    require(
+        values.ndim <= len(shape) and all(n in (1, m) for n, m in zip(values.shape[::-1], shape[::-1])),  # noqa: B905
+        f"t60_s or reflection of shape {tuple(given.shape)} does not fit (batch, walls, bands) = {shape}",
+    )
+    values = values.expand(shape)
+    if t60_s is None:
+        require((values.abs() <= 1).all(), "reflection coefficients must lie from -1 to 1")
+        return values
+    cases, case = torch.cat([room_m, values], -1).unique(dim=0, return_inverse=True)
+    solved = [reflection_for_t60(part[:, None, :3], part[:, 3:], t60_model) for part in cases.split(16)]
+    return -torch.cat(solved)[case].transpose(1, 2)
+
+
+def _images(
+    geometry: Geometry,
+    walls: torch.Tensor,
+    n_taps: int,
+    sample_rate_hz: int,
+    patterns: tuple[Directivity, Directivity],
+) -> torch.Tensor:
+    """`specular_bands`, a few rows at a time because the grid is sixteen times a response's size."""
+    batch, _, n_bands = walls.shape
+    reach_m = n_taps / sample_rate_hz * SPEED_OF_SOUND_M_S
+    table = image_table(geometry.room_m, geometry.source_m, geometry.mics_m, walls, reach_m, *patterns)
+    budget_taps = 2**16 * torch.get_num_threads() if walls.device.type == "cpu" else 2**21
+    step = max(budget_taps // (n_taps * n_bands), 1)
+    result = walls.new_empty(batch, n_bands, SINC_HALF_TAPS + n_taps, dtype=torch.float32)
+    for first in range(0, batch, step):
+        rows = slice(first, first + step)
+        part = {name: getattr(table, name)[rows] for name in ("offset_m", "gain", "facing_m", "omni")}
+        result[rows] = specular_bands(replace(table, **part), n_taps, sample_rate_hz)
+    return result

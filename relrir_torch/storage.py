@@ -1,0 +1,69 @@
+"""Atomic writes and format versions."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from relrir_torch.errors import InputError, require
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside `path`; the file replaces `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The suffix stays last because writers pick the format from it.
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: dict[str, Any], format_version: int) -> None:
+    """Write strict JSON (no NaN) atomically, stamped with its format version."""
+    stamped = {"format_version": format_version, **content}
+    write_text(path, json.dumps(stamped, indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: Path, format_version: int) -> dict[str, Any]:
+    """Read a file from `write_json`, refusing versions that this release does not know."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    require(isinstance(content, dict), f"{path} was not written by relrir_torch")
+    check_version(path, content.pop("format_version", None), format_version)
+    return content
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    """Raise unless a stored file's version is the supported one."""
+    require(
+        found == supported,
+        f"{path} has format version {found}, but this release of relrir_torch reads version {supported}",
+    )
+
+
+def fingerprint(content: Any) -> str:
+    """A short, stable hash of JSON-like content."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def file_sha256(path: Path) -> str:
+    """The SHA-256 of a file, read in blocks."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
