@@ -9,6 +9,8 @@ from scipy.fft import next_fast_len
 
 from relrir_torch.errors import require
 
+SPLINE_KNOTS = 4
+
 
 def fft_size(n_samples: int) -> int:
     """An even, quickly transformed length of at least `n_samples`."""
@@ -82,3 +84,33 @@ def shift_band_down(signal: torch.Tensor, sample_rate_hz: int, low_hz: int, high
     shifted = torch.fft.irfft(spectrum[..., tenths * low_hz // 10 : tenths * high_hz // 10 + 1])
     ratio = 2 * (high_hz - low_hz) / sample_rate_hz
     return ratio * shifted[..., : round(ratio * signal.shape[-1])]
+
+
+def spline_coefficients(signal: torch.Tensor) -> torch.Tensor:
+    """A cubic B-spline through `signal` (..., time), with `SPLINE_KNOTS` knots per sample."""
+    n_fft = fft_size(signal.shape[-1] + 256)
+    frequency = torch.fft.rfftfreq(n_fft, device=signal.device) / SPLINE_KNOTS
+    spectrum = torch.fft.rfft(signal, n_fft) * (SPLINE_KNOTS / frequency.sinc() ** 4)
+    spectrum[..., -1] /= 2  # the Nyquist bin becomes an ordinary one, with a mirror image
+    return torch.fft.irfft(spectrum, SPLINE_KNOTS * n_fft)[..., : SPLINE_KNOTS * signal.shape[-1]]
+
+
+def sample_at(signal: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """Band-limited values of `signal` (batch, time) at float64 `positions` (batch, n); zero outside it.
+
+    The error is below -65 dB at every frequency.
+    """
+    knots = torch.nn.functional.pad(spline_coefficients(signal), (4, 5))
+    place = (positions * SPLINE_KNOTS + 4).clamp(1, knots.shape[-1] - 3)
+    index = place.long()
+    t = (place - index).to(signal.dtype)
+    a, b, c, d = (knots.gather(-1, index + step) for step in (-1, 0, 1, 2))
+    return (a + 4 * b + c + t * (3 * (c - a) + t * (3 * (a + c) - 6 * b + t * (d - a + 3 * (b - c))))) / 6
+
+
+def minimum_phase(log_magnitude: torch.Tensor) -> torch.Tensor:
+    """The causal spectrum (..., bins) of least delay that has this natural-log magnitude."""
+    cepstrum = torch.fft.irfft(log_magnitude)
+    half = cepstrum.shape[-1] // 2
+    fold = torch.cat([cepstrum.new_ones(1), cepstrum.new_full((half - 1,), 2), cepstrum.new_ones(1)])
+    return torch.fft.rfft(cepstrum[..., : half + 1] * fold, 2 * half).exp()

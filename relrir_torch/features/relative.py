@@ -49,7 +49,7 @@ def relative_features(
     far: torch.Tensor,
     sample_rate_hz: int,
     *,
-    lead_taps: int = 0,
+    lead_taps: int | torch.Tensor = 0,
     decay_fit_db: tuple[float, float] = (-5.0, -60.0),
     direct_tap: torch.Tensor | None = None,
 ) -> RelativeFeatures:
@@ -60,7 +60,7 @@ def relative_features(
         near: The near signals, shape (batch, time), zero in any padding.
         far: The far signals, likewise.
         sample_rate_hz: The rate of all three.
-        lead_taps: Taps before time zero.
+        lead_taps: Taps before time zero, a number or shape (batch,).
         decay_fit_db: The part of the decay curve that T60 is fitted to.
         direct_tap: Eq. (2)'s n_d, shape (batch,). By default the first arrival, since a reflection
             can be the largest tap.
@@ -80,14 +80,15 @@ def relative_features(
 
     n_taps = taps.shape[-1]
     energy = taps.double().square()
-    split = lead_taps + round(0.05 * sample_rate_hz)
+    index = torch.arange(n_taps, device=taps.device)
+    early = index < torch.as_tensor(lead_taps, device=taps.device).reshape(-1, 1) + round(0.05 * sample_rate_hz)
     direct_tap = first_arrival(taps) if direct_tap is None else direct_tap
-    from_direct = torch.arange(n_taps, device=taps.device) - direct_tap.round().long()[:, None]
+    from_direct = index - direct_tap.round().long()[:, None]
     half = round(0.0025 * sample_rate_hz)
     norm_ratio = taps.double().abs().sum(-1) / (math.sqrt(n_taps) * energy.sum(-1).sqrt())
     values = (
         t60_s,
-        _ratio_db(energy[:, :split].sum(-1), energy[:, split:].sum(-1)),
+        _ratio_db((energy * early).sum(-1), (energy * ~early).sum(-1)),
         _ratio_db((energy * (from_direct.abs() <= half)).sum(-1), (energy * (from_direct > half)).sum(-1)),
         10 * (near_energy / far_energy).log10(),
         n_taps / (n_taps - math.sqrt(n_taps)) * (1 - norm_ratio),

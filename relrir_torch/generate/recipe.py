@@ -6,8 +6,10 @@ from typing import Any
 
 from relrir_torch.errors import require
 from relrir_torch.features.decay import FLOOR_DB
+from relrir_torch.generate.devices import Devices
 from relrir_torch.generate.room import Room
 from relrir_torch.generate.signals import Signal, WhiteNoise
+from relrir_torch.identify.clock import GUARD_TAPS
 from relrir_torch.identify.estimators import Estimator, Ipnlms
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 
@@ -18,7 +20,7 @@ MAX_FILTER_TAPS = 2**17
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """A room, a signal and an estimator, checked together on construction.
+    """A room, a signal, an estimator and devices, checked together on construction.
 
     Attributes:
         snr_db: Far signal over far noise.
@@ -29,6 +31,7 @@ class Recipe:
     room: Room
     signal: Signal = field(default_factory=WhiteNoise)
     estimator: Estimator = field(default_factory=Ipnlms)
+    devices: Devices = field(default_factory=Devices)
     snr_db: float = 30.0
     decay_fit_db: tuple[float, float] = (-5.0, -60.0)
     seed: int = 0
@@ -42,6 +45,7 @@ class Recipe:
         )
         rate_hz = self.signal.analysis_rate_hz
         direct = self.estimator.lead_taps + math.ceil(self.room.max_distance_m / SPEED_OF_SOUND_M_S * rate_hz)
+        direct += self.devices.aligns * GUARD_TAPS
         require(
             self.n_taps > direct,
             f"a filter of {self.n_taps} taps is too short to hold the direct sound, as late as tap {direct}",
@@ -51,6 +55,14 @@ class Recipe:
             self.signal.duration_s * rate_hz >= self.n_taps,
             f"{self.signal.duration_s} s of signal is too short for a filter of {self.n_taps} taps",
         )
+        require(
+            not self.devices.aligns or self.signal.duration_s >= self.devices.clock_offset_s + 2,
+            "aligning needs signal.duration_s to be at least 2 s longer than devices.clock_offset_s",
+        )
+        require(
+            self.devices.talker_db is None or not (self.room.measured or self.signal.ultrasonic),
+            "an interfering talker needs a simulated room and an audible signal",
+        )
 
     @property
     def n_taps(self) -> int:
@@ -59,7 +71,8 @@ class Recipe:
 
     def identity(self) -> dict[str, Any]:
         """All that affects the rows and nothing else, as plain data."""
-        return {"generator_version": GENERATOR_VERSION, **_describe(self)}
+        parts = {"generator_version": GENERATOR_VERSION, **_describe(self)}
+        return {name: part for name, part in parts.items() if name != "devices" or self.devices != Devices()}
 
 
 def _describe(value: Any) -> Any:

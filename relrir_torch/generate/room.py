@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import torch
 
@@ -42,6 +43,8 @@ class Room(ABC):
     """A source of scenes. `name` is only a label."""
 
     name: str = field(default="custom", compare=False)
+    has_floor_plan: ClassVar[bool] = True  # all rows' positions are in one room
+    measured: ClassVar[bool] = False
 
     @property
     @abstractmethod

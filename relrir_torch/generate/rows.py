@@ -1,93 +1,48 @@
 """A batch of row indices in, data set rows out, all on one device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from relrir_torch.dsp import convolve
-from relrir_torch.features import decay_curve_db, relative_features
-from relrir_torch.features.shape import response_shape
+from relrir_torch.dsp import sample_at
+from relrir_torch.features import decay_curve_db
+from relrir_torch.features.describe import describe_response
 from relrir_torch.generate.recipe import Recipe
-from relrir_torch.generate.room import Scenes
-from relrir_torch.identify import first_arrival, gcc_phat_distance_m, npm_db, true_relative_response
-from relrir_torch.pair import SPEED_OF_SOUND_M_S, MicPair, check_finite
-from relrir_torch.randomness import Draws
+from relrir_torch.generate.recordings import record, true_taps
+from relrir_torch.identify import first_arrival, gcc_phat_distance_m, npm_db
+from relrir_torch.identify.clock import synchronise
+from relrir_torch.pair import SPEED_OF_SOUND_M_S, check_finite
 
 Rows = dict[str, np.ndarray]  # columns by name, each with one entry per row
 KEPT_TAPS = 2048
 
 
-@dataclass(frozen=True)
-class Recordings:
-    """What the two microphones heard, with the truth behind it.
-
-    Attributes:
-        pair: The recordings, at the analysis rate.
-        scenes: The rooms' responses and geometry.
-        true_taps: Eq. (10) with the estimator's length and lead, shape (batch, n_taps).
-        clips: The speech clips of each row.
-    """
-
-    pair: MicPair
-    scenes: Scenes
-    true_taps: torch.Tensor
-    clips: list[str]
-
-
-def record(recipe: Recipe, rows: torch.Tensor) -> Recordings:
-    """Simulate the rows with these indices, shape (batch,), on that tensor's device."""
-    signal, draws = recipe.signal, Draws(recipe.seed, rows)
-    scenes = recipe.room.scenes(draws, signal.simulation_rate_hz, signal.ultrasonic)
-    source, clips = signal.waveforms(draws, recipe.room.folds(rows))
-    rirs = torch.stack(torch.broadcast_tensors(scenes.near_rir, scenes.far_rir))
-    near, far = signal.to_analysis_rate(convolve(source, rirs))
-    noise = draws.normal("noise", far.shape[-1])
-    far = far + noise * (far.norm(dim=-1) / noise.norm(dim=-1) * 10 ** (-recipe.snr_db / 20))[:, None]
-    # Eq. (10) is taken before the shift, whose sharp band edges would ring on before time zero.
-    ratio = signal.simulation_rate_hz / signal.analysis_rate_hz
-    lead_taps, spare = recipe.estimator.lead_taps, signal.analysis_rate_hz // 10 * signal.ultrasonic
-    true_taps = true_relative_response(
-        scenes.near_rir,
-        scenes.far_rir,
-        n_taps=round((recipe.n_taps + spare) * ratio),
-        lead_taps=round((spare or lead_taps) * ratio),
-    )
-    true_taps = ratio * signal.to_analysis_rate(true_taps)[:, spare and spare - lead_taps :]
-    return Recordings(MicPair.whole(near, far, signal.analysis_rate_hz), scenes, true_taps[:, : recipe.n_taps], clips)
-
-
 def generate_rows(recipe: Recipe, rows: Sequence[int], device: torch.device | str = "cpu") -> Rows:
-    """Simulate, estimate and describe rows. Only the columns leave `device`; see docs/data.md for them."""
+    """Simulate, estimate and describe rows. Only the columns leave `device`; docs/data.md lists them."""
     index = torch.tensor(rows, dtype=torch.int64, device=device)
+    signal, lead_taps, aligns = recipe.signal, recipe.estimator.lead_taps, recipe.devices.aligns
     heard = record(recipe, index)
-    pair, scenes, lead_taps = heard.pair, heard.scenes, recipe.estimator.lead_taps
-    taps = recipe.estimator(pair, recipe.n_taps, heard.true_taps)
-    arrival_tap = first_arrival(taps, envelope=recipe.signal.ultrasonic)
-    features = relative_features(
-        taps,
-        pair.near,
-        pair.far,
-        pair.sample_rate_hz,
-        lead_taps=lead_taps,
-        decay_fit_db=recipe.decay_fit_db,
-        direct_tap=arrival_tap,
-    )
-    shape = response_shape(taps, arrival_tap)
+    scenes, truth = heard.scenes, true_taps(recipe, heard.scenes)
+    pair = raw = signal.analysed(heard.pair)
+    if aligns:
+        max_offset_s = recipe.devices.clock_offset_s + recipe.room.max_distance_m / SPEED_OF_SOUND_M_S + 0.05
+        pair = signal.analysed(synchronise(heard.pair, round(max_offset_s * signal.simulation_rate_hz)))
+    taps = recipe.estimator(pair, recipe.n_taps, truth)
+    arrival_tap = first_arrival(taps, envelope=signal.ultrasonic)
+    zero_tap = arrival_tap.round().long() if aligns else lead_taps
+    if aligns:  # the delay is lost, so misalignment is judged without it
+        shift = arrival_tap - first_arrival(truth, envelope=signal.ultrasonic)
+        truth = sample_at(truth, torch.arange(recipe.n_taps, device=device) - shift[:, None])
     flight_m = (arrival_tap - lead_taps) * SPEED_OF_SOUND_M_S / pair.sample_rate_hz
-    values = {
+    values = describe_response(taps, pair, arrival_tap, zero_tap, recipe.decay_fit_db) | {
         "position_m": scenes.position_m,
         "distance_m": scenes.distance_m,
-        **features.as_dict(),
-        "gcc_phat_m": gcc_phat_distance_m(pair),
+        "gcc_phat_m": gcc_phat_distance_m(raw),
         "first_arrival_m": flight_m + scenes.near_offset_m,
-        "npm_db": npm_db(heard.true_taps, taps),
-        "level_db": 20 * taps.norm(dim=-1).log10(),
+        "npm_db": npm_db(truth, taps),
         "decay_db": decay_curve_db(taps)[:, lead_taps :: pair.sample_rate_hz // 100],
         "taps": torch.nn.functional.pad(taps, (0, KEPT_TAPS))[:, :KEPT_TAPS],
-        "opening": shape.opening,
-        "profile_db": shape.profile_db,
     }
     check_finite(**values)
     labels = {"row": index, "fold": recipe.room.folds(index), "room_id": scenes.room_id}

@@ -10,6 +10,7 @@ import torch
 from relrir_torch.dsp import shift_band_down
 from relrir_torch.errors import require
 from relrir_torch.generate.room import N_FOLDS
+from relrir_torch.pair import MicPair
 from relrir_torch.randomness import Draws
 
 SAMPLE_RATE_HZ = 16_000
@@ -61,6 +62,12 @@ class Signal(ABC):
     def to_analysis_rate(self, recording: torch.Tensor) -> torch.Tensor:
         """What the estimator is given of a recording (..., time)."""
         return recording
+
+    def analysed(self, pair: MicPair) -> MicPair:
+        """Both recordings of a pair at the analysis rate."""
+        n_valid = (pair.n_valid * (self.analysis_rate_hz / self.simulation_rate_hz)).round().long()
+        near, far = self.to_analysis_rate(pair.near), self.to_analysis_rate(pair.far)
+        return MicPair(near, far, n_valid.clamp_max(near.shape[-1]), self.analysis_rate_hz).trimmed()
 
 
 @dataclass(frozen=True, kw_only=True)

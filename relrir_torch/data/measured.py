@@ -1,0 +1,119 @@
+"""Measured room responses from a manifest, in place of a simulated room."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+
+from relrir_torch.audio.files import read_audio
+from relrir_torch.data.manifest import read_table
+from relrir_torch.dsp import resample
+from relrir_torch.errors import require
+from relrir_torch.generate.room import RIR_LEAD_TAPS, Room, Scenes, played_rir
+from relrir_torch.randomness import Draws
+from relrir_torch.storage import file_sha256, fingerprint
+
+_KEPT_S = 2
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One line of the manifest."""
+
+    file: Path
+    near_file: Path | None
+    room: str
+    distance_m: float
+
+
+@functools.lru_cache(maxsize=512)
+def _load(path: Path, _content: int, sample_rate_hz: int) -> torch.Tensor:
+    samples, rate_hz = read_audio(path)
+    require(samples[0, : _KEPT_S * rate_hz].any(), f"the response in {path} is silent")
+    # A second of padding is a whole number of samples at both rates, and keeps the ringing before time zero.
+    padded = torch.nn.functional.pad(samples[0, : _KEPT_S * rate_hz], (rate_hz, _KEPT_S * rate_hz))
+    taps = resample(padded, rate_hz, sample_rate_hz) * rate_hz / sample_rate_hz
+    return taps[sample_rate_hz - RIR_LEAD_TAPS : (1 + _KEPT_S) * sample_rate_hz].clone()
+
+
+def load_response(path: Path, sample_rate_hz: int) -> torch.Tensor:
+    """The first two seconds of a file's first channel, with time zero at `RIR_LEAD_TAPS`."""
+    return _load(path, path.stat().st_mtime_ns, sample_rate_hz)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasuredRooms(Room):
+    """Row i plays a new signal through line i mod n of the manifest. Each room is one fold.
+
+    Attributes:
+        manifest: A table of `file`, `room`, `distance_m` and optionally `near_file`. Without a near
+            response, the near signal is the one played.
+        up_to_m: Leave out lines farther than this.
+        near_offset_m: From the loudspeaker to the microphone of the `near_file`s.
+    """
+
+    manifest: Path
+    up_to_m: float | None = None
+    near_offset_m: float = 0.05
+    has_floor_plan: ClassVar[bool] = False
+    measured: ClassVar[bool] = True
+
+    @functools.cached_property
+    def measurements(self) -> list[Measurement]:
+        """The lines in use."""
+        lines = [
+            Measurement(
+                entry.file("file"),
+                entry.file("near_file") if entry.cells.get("near_file") else None,
+                " ".join(entry.text("room").casefold().split()),
+                entry.distance_m(),
+            )
+            for entry in read_table(self.manifest, ["file", "room", "distance_m"])
+        ]
+        kept = [line for line in lines if self.up_to_m is None or line.distance_m <= self.up_to_m]
+        require(kept, f"{self.manifest} has no line within {self.up_to_m} m")
+        return kept
+
+    @functools.cached_property
+    def room_names(self) -> list[str]:
+        """The rooms, in the order of their folds."""
+        return sorted({line.room for line in self.measurements})
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Stands for the files' contents in cache keys."""
+        lines = [
+            (file_sha256(line.file), line.near_file and file_sha256(line.near_file), line.room, line.distance_m)
+            for line in self.measurements
+        ]
+        return fingerprint([lines, self.near_offset_m])
+
+    @property
+    def filter_s(self) -> float:
+        return 1.0
+
+    @property
+    def max_distance_m(self) -> float:
+        return max(line.distance_m for line in self.measurements)
+
+    def check(self, sample_rate_hz: int, air_absorption: bool) -> None:
+        for line in self.measurements:
+            self._responses(line, sample_rate_hz)
+
+    def folds(self, rows: torch.Tensor) -> torch.Tensor:
+        by_line = rows.new_tensor([self.room_names.index(line.room) for line in self.measurements])
+        return by_line[rows % len(by_line)]
+
+    def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
+        lines = [self.measurements[row % len(self.measurements)] for row in draws.rows.tolist()]
+        near, far = torch.stack([self._responses(line, sample_rate_hz) for line in lines], 1).to(draws.rows.device)
+        distance_m = far.new_tensor([line.distance_m for line in lines], dtype=torch.float64)
+        offset_m = distance_m.new_tensor([self.near_offset_m if line.near_file else 0 for line in lines])
+        return Scenes(near, far, distance_m, offset_m, distance_m.new_zeros(len(lines), 3), self.folds(draws.rows))
+
+    @staticmethod
+    def _responses(line: Measurement, sample_rate_hz: int) -> torch.Tensor:
+        far = load_response(line.file, sample_rate_hz)
+        return torch.stack([load_response(line.near_file, sample_rate_hz) if line.near_file else played_rir(far), far])

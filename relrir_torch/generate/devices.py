@@ -1,0 +1,128 @@
+"""What real recorders, and the people near them, do to the signals."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+
+from relrir_torch.dsp import band_weights, convolve, fft_size, high_pass_response, minimum_phase, sample_at
+from relrir_torch.errors import require
+from relrir_torch.generate.room import RIR_LEAD_TAPS, Scenes, played_rir
+from relrir_torch.generate.signals import VoicedClips
+from relrir_torch.identify.clock import MAX_DRIFT
+from relrir_torch.pair import SPEED_OF_SOUND_M_S
+from relrir_torch.randomness import Draws
+
+_RESPONSE_BANDS_HZ = tuple(125 * 2 ** (step / 2) for step in range(15))
+_RESPONSE_FFT = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class Devices:
+    """Imperfections, all off by default. Those marked ± are drawn uniformly for each row.
+
+    Attributes:
+        clock_offset_s: ± when the wearable starts recording.
+        clock_drift_ppm: ± its clock's rate.
+        align: Find and undo offset and drift before estimating. None does so if there are any.
+        gain_db: ± the wearable's gain.
+        response_db: ± its gain in each half octave, minimum phase, with a low cut at 50-200 Hz.
+        clipping_db: It clips this far below its signal's peak.
+        noise_slope_db: Its noise's slope per octave above 100 Hz: -3 is pink, -6 brown.
+        talker_db: Level at the wearable of someone talking elsewhere in the room, relative to the signal.
+        talker_corpus: What they say.
+        blocked_db: Attenuation of the direct sound, and of whatever arrives within about 1 ms of it.
+        near_played_share: Share of rows whose near signal is the one played, not a microphone's.
+    """
+
+    clock_offset_s: float = 0.0
+    clock_drift_ppm: float = 0.0
+    align: bool | None = None
+    gain_db: float = 0.0
+    response_db: float = 0.0
+    clipping_db: float = 0.0
+    noise_slope_db: float = 0.0
+    talker_db: float | None = None
+    talker_corpus: VoicedClips | None = None
+    blocked_db: float = 0.0
+    near_played_share: float = 0.0
+
+    def __post_init__(self) -> None:
+        limits = {
+            "clock_offset_s": (0, 30),
+            "clock_drift_ppm": (0, 1e6 * MAX_DRIFT),
+            "gain_db": (0, 60),
+            "response_db": (0, 20),
+            "clipping_db": (0, 60),
+            "noise_slope_db": (-12, 12),
+            "talker_db": (-100, 40),
+            "blocked_db": (0, 100),
+            "near_played_share": (0, 1),
+        }
+        for name, (low, high) in limits.items():
+            value = getattr(self, name) or 0
+            require(low <= value <= high, f"devices.{name} must be {low} to {high:g}, got {value}")
+        require(self.talker_db is None or self.talker_corpus, "devices.talker_db needs a talker_corpus")
+
+    @property
+    def aligns(self) -> bool:
+        """Whether the recordings are aligned before estimating."""
+        return bool(self.clock_offset_s or self.clock_drift_ppm) if self.align is None else self.align
+
+    def alter_paths(self, scenes: Scenes, draws: Draws, sample_rate_hz: int) -> Scenes:
+        """The responses as these devices hear them, which is then what a filter should find."""
+        far = scenes.far_rir
+        if self.blocked_db:
+            time_s = (torch.arange(far.shape[-1], device=far.device) - RIR_LEAD_TAPS) / sample_rate_hz
+            late_ms = 1000 * (time_s - scenes.distance_m[:, None].float() / SPEED_OF_SOUND_M_S)
+            far = far * 10 ** (-self.blocked_db / 20 * (1.5 - late_ms).clamp(0, 1))
+        if self.response_db:
+            weights = band_weights(_RESPONSE_BANDS_HZ, _RESPONSE_FFT, sample_rate_hz, far.device)
+            gains_db = draws.uniform("response", len(weights), -self.response_db, self.response_db).float()
+            frequency_hz = torch.fft.rfftfreq(_RESPONSE_FFT, 1 / sample_rate_hz, device=far.device)
+            low_cut = high_pass_response(frequency_hz, draws.uniform("low cut", 1, 50, 200).float())
+            ripple = minimum_phase((gains_db[..., None] * weights).sum(1) * (math.log(10) / 20))
+            far = convolve(far, torch.fft.irfft(ripple * low_cut)[:, : _RESPONSE_FFT // 2])
+        far = far * self.gain(draws)
+        if not self.near_played_share:
+            return replace(scenes, far_rir=far)
+        played = self.near_is_played(draws)
+        near = torch.where(played, played_rir(scenes.near_rir), scenes.near_rir)
+        return replace(scenes, near_rir=near, far_rir=far, near_offset_m=scenes.near_offset_m * ~played[:, 0])
+
+    def gain(self, draws: Draws) -> torch.Tensor:
+        """The wearable's gain, shape (batch, 1)."""
+        return 10 ** (draws.uniform("gain", 1, -self.gain_db, self.gain_db).float() / 20)
+
+    def near_is_played(self, draws: Draws) -> torch.Tensor:
+        """Shape (batch, 1)."""
+        return draws.uniform("near played") < self.near_played_share
+
+    def on_wearable_clock(self, far: torch.Tensor, draws: Draws, sample_rate_hz: int) -> torch.Tensor:
+        """`far` (batch, time) as a recorder with its own start and rate samples it."""
+        if not (self.clock_offset_s or self.clock_drift_ppm):
+            return far
+        offset = draws.uniform("offset", 1, -self.clock_offset_s, self.clock_offset_s) * sample_rate_hz
+        drift = draws.uniform("drift", 1, -self.clock_drift_ppm, self.clock_drift_ppm) * 1e-6
+        return sample_at(far, (torch.arange(far.shape[-1], device=far.device) - offset) / (1 + drift))
+
+    def colour(self, noise: torch.Tensor, sample_rate_hz: int) -> torch.Tensor:
+        """White noise (batch, time) with the wearable's slope."""
+        if not self.noise_slope_db:
+            return noise
+        n_fft = fft_size(noise.shape[-1])
+        frequency_hz = torch.fft.rfftfreq(n_fft, 1 / sample_rate_hz, device=noise.device)
+        gain = 10 ** (self.noise_slope_db / 20 * (frequency_hz / 100).clamp_min(1).log2())
+        return torch.fft.irfft(torch.fft.rfft(noise, n_fft) * gain)[:, : noise.shape[-1]]
+
+    def clip(self, far: torch.Tensor) -> torch.Tensor:
+        """`far` (batch, time) after the wearable's converter."""
+        if not self.clipping_db:
+            return far
+        limit = far.abs().amax(-1, keepdim=True) * 10 ** (-self.clipping_db / 20)
+        return far.clamp(-limit, limit)
+
+
+CONSUMER = Devices(
+    clock_offset_s=0.5, clock_drift_ppm=80, gain_db=20, response_db=4, clipping_db=3, noise_slope_db=-3
+)

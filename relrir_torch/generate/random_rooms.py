@@ -1,0 +1,103 @@
+"""Rooms drawn at random, so that a model is tested on rooms that it never saw."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+
+from relrir_torch.errors import require
+from relrir_torch.generate.room import N_FOLDS, RIR_LEAD_TAPS, Room, Scenes, draw_position_m
+from relrir_torch.randomness import Draws
+from relrir_torch.simulate.shoebox import check_size, shoebox_rirs
+from relrir_torch.simulate.walls import reflection_for_t60
+
+Range = tuple[float, float]
+MARGIN_M, NEAR_OFFSET_M = 0.3, 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawnRooms(Room):
+    """Rooms that each hold `positions_per_room` rows, all in one fold."""
+
+    positions_per_room: int = 2
+    has_floor_plan: ClassVar[bool] = False
+
+    def room_draws(self, draws: Draws) -> Draws:
+        """Random streams that the rows of one room share. Their `rows` are the room ids."""
+        ids = draws.rows % N_FOLDS + N_FOLDS * (draws.rows // (N_FOLDS * self.positions_per_room))
+        return Draws(draws.seed, ids)
+
+    def check_ranges(self, **ranges: Range) -> None:
+        """Raise unless each range is two rising positive numbers."""
+        require(self.positions_per_room >= 1, "room.positions_per_room must be at least 1")
+        for name, span in ranges.items():
+            require(len(span) == 2 and 0 < span[0] <= span[1] < math.inf, f"room.{name} must be [low, high]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomRooms(DrawnRooms):
+    """Bare shoeboxes like the paper's, with size, T60, walls and loudspeaker drawn uniformly.
+
+    Each wall's absorption is the room's times a factor between 1/`wall_contrast` and `wall_contrast`.
+    """
+
+    length_m: Range = (3.0, 10.0)
+    width_m: Range = (3.0, 8.0)
+    height_m: Range = (2.4, 3.5)
+    t60_s: Range = (0.2, 1.0)
+    wall_contrast: float = 1.5
+
+    @property
+    def filter_s(self) -> float:
+        return self.t60_s[1]
+
+    @property
+    def max_distance_m(self) -> float:
+        return math.hypot(self.length_m[1], self.width_m[1], self.height_m[1])
+
+    def check(self, sample_rate_hz: int, air_absorption: bool) -> None:
+        self.check_ranges(length_m=self.length_m, width_m=self.width_m, height_m=self.height_m, t60_s=self.t60_s)
+        require(1 <= self.wall_contrast <= 10, f"room.wall_contrast must be 1 to 10, got {self.wall_contrast}")
+        smallest, largest = torch.tensor([self.length_m, self.width_m, self.height_m], dtype=torch.float64).T
+        require(smallest.min() >= 1.5, "random rooms must be at least 1.5 m each way")
+        reflection_for_t60(largest, largest.new_tensor(self.t60_s[0]))
+        check_size(smallest[None], round(self.filter_s * sample_rate_hz), self.filter_s)
+
+    def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
+        rooms = self.room_draws(draws)
+        spans = {"length": self.length_m, "width": self.width_m, "height": self.height_m}
+        room_m = torch.cat([rooms.uniform(name, 1, *span) for name, span in spans.items()], -1)
+        t60_s = rooms.uniform("t60", 1, *self.t60_s)[:, 0]
+        shares = self.wall_contrast ** rooms.uniform("walls", 6, -1, 1)
+        reflection = -reflection_for_t60(room_m, t60_s, shares=shares)
+        speaker_m = draw_position_m(rooms, "speaker", room_m, MARGIN_M)
+        near_m = speaker_m + speaker_m.new_tensor([0, 0, NEAR_OFFSET_M])
+        far_m = draw_position_m(draws, "wearable", room_m, MARGIN_M, speaker_m)
+
+        def respond(source_m: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+            n_taps = RIR_LEAD_TAPS + round(self.filter_s * sample_rate_hz)
+            responses = room_m.new_zeros(len(room_m), 2, n_taps, dtype=torch.float32)
+            # Room by room, so that a dead one is not simulated for as long as the liveliest.
+            for row, decay_s in enumerate(t60_s.tolist()):
+                length = min(n_taps, RIR_LEAD_TAPS + round(max(decay_s, 0.2) * sample_rate_hz))
+                responses[row, :, :length] = shoebox_rirs(
+                    room_m[row],
+                    source_m[row],
+                    torch.stack([near_m[row], far_m[row]]),
+                    reflection=reflection[row],
+                    n_taps=length,
+                    sample_rate_hz=sample_rate_hz,
+                    lead_taps=RIR_LEAD_TAPS,
+                    air_absorption=air_absorption,
+                )
+            return responses[:, 0], responses[:, 1]
+
+        return Scenes(
+            *respond(speaker_m),
+            (far_m - speaker_m).norm(dim=-1),
+            (near_m - speaker_m).norm(dim=-1),
+            far_m,
+            rooms.rows,
+            lambda: respond(draw_position_m(draws, "talker", room_m, MARGIN_M, near_m, far_m)),
+        )

@@ -1,0 +1,63 @@
+"""Simulating what the two microphones record."""
+
+from dataclasses import dataclass
+
+import torch
+
+from relrir_torch.dsp import convolve
+from relrir_torch.generate.recipe import Recipe
+from relrir_torch.generate.room import Scenes
+from relrir_torch.generate.signals import join_speech
+from relrir_torch.identify.truth import true_relative_response
+from relrir_torch.pair import MicPair
+from relrir_torch.randomness import Draws
+
+
+@dataclass(frozen=True)
+class Recordings:
+    """What the two microphones heard, with the truth behind it.
+
+    Attributes:
+        pair: The recordings, at the signal's simulation rate.
+        scenes: The rooms' responses and geometry.
+        clips: The speech clips of each row.
+    """
+
+    pair: MicPair
+    scenes: Scenes
+    clips: list[str]
+
+
+def record(recipe: Recipe, rows: torch.Tensor) -> Recordings:
+    """Simulate the rows with these indices, shape (batch,), on that tensor's device."""
+    signal, devices, draws = recipe.signal, recipe.devices, Draws(recipe.seed, rows)
+    rate_hz, folds = signal.simulation_rate_hz, recipe.room.folds(rows)
+    scenes = devices.alter_paths(recipe.room.scenes(draws, rate_hz, signal.ultrasonic), draws, rate_hz)
+    source, clips = signal.waveforms(draws, folds)
+    near, far = convolve(source, torch.stack(torch.broadcast_tensors(scenes.near_rir, scenes.far_rir)))
+    level = far.norm(dim=-1, keepdim=True)
+
+    if devices.talker_db is not None and devices.talker_corpus and scenes.other_source:
+        speech, _ = join_speech(devices.talker_corpus, draws, "talker's speech", folds, source.shape[-1])
+        talker = convolve(speech, torch.stack(scenes.other_source()))
+        talker *= level / talker[1].norm(dim=-1, keepdim=True) * 10 ** (devices.talker_db / 20)
+        near = near + talker[0] / devices.gain(draws) * ~devices.near_is_played(draws)
+        far = far + talker[1]
+
+    noise = devices.colour(draws.normal("noise", far.shape[-1]), rate_hz)
+    # The SNR holds in the band that the estimator sees.
+    band_share = signal.analysis_rate_hz / rate_hz
+    noise = noise * (level / noise.norm(dim=-1, keepdim=True) * 10 ** (-recipe.snr_db / 20) / band_share**0.5)
+    far = devices.clip(devices.on_wearable_clock(far, draws, rate_hz) + noise)
+    return Recordings(MicPair.whole(near, far, rate_hz), scenes, clips)
+
+
+def true_taps(recipe: Recipe, scenes: Scenes) -> torch.Tensor:
+    """Eq. (10) at the estimator's rate, length and lead, shape (batch, n_taps)."""
+    signal, lead_taps = recipe.signal, recipe.estimator.lead_taps
+    ratio = signal.simulation_rate_hz / signal.analysis_rate_hz
+    # A shifted band rings long before time zero. A tenth of a second holds that, in whole carrier cycles.
+    before = signal.analysis_rate_hz // 10 if signal.ultrasonic else lead_taps
+    n_taps = round((recipe.n_taps + before) * ratio)
+    taps = true_relative_response(scenes.near_rir, scenes.far_rir, n_taps=n_taps, lead_taps=round(before * ratio))
+    return ratio * signal.to_analysis_rate(taps)[:, before - lead_taps :][:, : recipe.n_taps]
