@@ -31,6 +31,9 @@ class VoicedClips(Protocol):
     @property
     def description(self) -> str: ...
 
+    @property
+    def synthetic(self) -> bool: ...
+
     def read(self, clip: int) -> torch.Tensor: ...
 
 

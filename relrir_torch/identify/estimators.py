@@ -153,3 +153,6 @@ class Oracle(Estimator):
 
     def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
         raise InputError("the oracle estimator needs the true response, which recordings do not have")
+
+
+ESTIMATORS: dict[str, type[Estimator]] = {kind.__name__: kind for kind in (Ipnlms, Ipmdf, Wiener, Oracle)}

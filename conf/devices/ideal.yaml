@@ -1,0 +1,11 @@
+_target_: relrir_torch.generate.Devices
+clock_offset_s: 0
+clock_drift_ppm: 0
+align: null # whenever there is offset or drift
+gain_db: 0
+response_db: 0
+clipping_db: 0
+noise_slope_db: 0
+talker_db: null # speaks from signal.corpus
+blocked_db: 0
+near_played_share: 0

@@ -1,0 +1,5 @@
+defaults:
+  - ipnlms
+  - _self_
+
+alpha: -1

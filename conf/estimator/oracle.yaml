@@ -1,0 +1,3 @@
+_target_: relrir_torch.identify.Oracle
+n_taps: null # covers the room's T60
+lead_taps: 32

@@ -1,0 +1,2 @@
+# No logging: results go to out_dir alone.
+{}

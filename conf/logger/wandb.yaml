@@ -1,0 +1,5 @@
+_target_: relrir_torch.report.tracking.Wandb
+mode: ${oc.env:WANDB_MODE,offline} # online needs an account
+project: relrir_torch
+entity: null
+group: null # a sweep's jobs share its id

@@ -1,0 +1,2 @@
+nearest:
+  _target_: relrir_torch.models.NearestNeighbour

@@ -1,0 +1,3 @@
+defaults:
+  - xgboost
+  - dnn

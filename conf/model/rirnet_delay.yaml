@@ -1,0 +1,5 @@
+rirnet_delay:
+  _target_: relrir_torch.models.RirNet
+  sees_delay: true
+  width: 32
+  epochs: 24

@@ -1,0 +1,5 @@
+_target_: relrir_torch.data.measured.MeasuredRooms
+name: measured
+manifest: ??? # a table of file, room, distance_m and optionally near_file
+up_to_m: null
+near_offset_m: 0.05

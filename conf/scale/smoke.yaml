@@ -1,0 +1,3 @@
+# @package _global_
+n_positions: 100
+n_runs: 1

@@ -1,0 +1,25 @@
+# What train, generate and the other experiments share. docs/settings.md describes every key.
+defaults:
+  - room: small
+  - signal: white
+  - estimator: ipnlms
+  - devices: ideal
+  - scale: quick
+  - override hydra/job_logging: none
+  - _self_
+
+snr_db: 30
+decay_fit_db: [-5, -60]
+simulator: builtin # or gpurir
+seed: 0
+device: auto # cpu, cuda or cuda:N
+out_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+cache_dir: null # $RELRIR_CACHE_DIR, or else the user's cache folder
+
+hydra:
+  output_subdir: null
+  run:
+    dir: ${out_dir}
+  sweep:
+    dir: ${out_dir}
+    subdir: ${hydra.job.num}

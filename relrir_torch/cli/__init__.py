@@ -1,0 +1,1 @@
+"""Entry points: the only place where Hydra and argparse appear."""

@@ -1,0 +1,100 @@
+"""From Hydra's configuration to checked dataclasses."""
+
+import os
+import typing
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import hydra
+import platformdirs
+import pydantic
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import DictConfig, OmegaConf
+
+from relrir_torch.audio.corpus import load_corpus
+from relrir_torch.errors import InputError, require
+from relrir_torch.generate import FixedRoom, Recipe, Speech
+from relrir_torch.models import Model
+
+_PACKAGE = Path(__file__).parents[1]
+CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+Config = dict[str, Any]
+
+
+def plain(config: DictConfig) -> Config:
+    """The resolved configuration as dictionaries and lists."""
+    return typing.cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+
+
+def compose(name: str, overrides: Sequence[str] = ()) -> Config:
+    """The configuration that a command line of `overrides` would give."""
+    if GlobalHydra.instance().is_initialized():
+        return plain(hydra.compose(name, list(overrides)))
+    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
+        return plain(hydra.compose(name, list(overrides)))
+
+
+def checked(key: str, value: Any, kind: Any) -> Any:
+    """`value` as that type, or an error that names the key."""
+    if typing.get_origin(kind) is tuple and not isinstance(value, list | tuple) and ... in typing.get_args(kind):
+        value = [value]  # one point of a grid
+    try:
+        return pydantic.TypeAdapter(kind).validate_python(value)
+    except pydantic.ValidationError as error:
+        raise InputError(f"{key}={value!r} is not valid: {error.errors()[0]['msg']}") from error
+
+
+def construct(kind: Any, key: str, settings: Config, **objects: Any) -> Any:
+    """A dataclass from `settings`, each checked against its annotation, and ready-made `objects`."""
+    hints, names = typing.get_type_hints(kind), [each.name for each in fields(kind)]
+    values = {}
+    for name, value in settings.items():
+        require(name in names, f"unknown key {key}{name}; the keys are {', '.join(names)}")
+        values[name] = checked(key + name, value, hints[name])
+    return kind(**values | objects)
+
+
+def build(key: str, group: Any, **objects: Any) -> Any:
+    """The dataclass that a config group's `_target_` names."""
+    require(isinstance(group, dict) and "_target_" in group, f"unknown key {key}")
+    settings = {name: value for name, value in group.items() if name != "_target_"}
+    return construct(hydra.utils.get_class(group["_target_"]), f"{key}.", settings, **objects)
+
+
+def pick(config: Config, *keys: str) -> Config:
+    """Some of the top-level keys."""
+    return {key: config[key] for key in keys}
+
+
+def cache_dir(config: Config) -> Path:
+    """Where data sets and corpora are kept."""
+    chosen = config["cache_dir"] or os.environ.get("RELRIR_CACHE_DIR") or platformdirs.user_cache_dir("relrir_torch")
+    return Path(str(chosen)).expanduser()
+
+
+def build_recipe(config: Config) -> Recipe:
+    """The recipe of a configuration that includes `scene.yaml`. Cheap checks precede the corpus."""
+    signal_settings, estimator_settings = dict(config["signal"]), dict(config["estimator"])
+    source = signal_settings.pop("corpus", None)
+    speaks = issubclass(hydra.utils.get_class(signal_settings["_target_"]), Speech)
+    if estimator_settings.get("whitening") == "auto":
+        estimator_settings["whitening"] = "lpc" if speaks else "none"
+    estimator = build("estimator", estimator_settings)
+    fixed = issubclass(hydra.utils.get_class(config["room"]["_target_"]), FixedRoom)
+    require(fixed or config["simulator"] == "builtin", f"simulator={config['simulator']} needs one fixed room")
+    room = build("room", config["room"] | (pick(config, "simulator") if fixed else {}))
+    room.check(Speech.simulation_rate_hz, False)
+
+    talks = config["devices"].get("talker_db") is not None
+    corpus = load_corpus(source, cache_dir(config)) if speaks or talks else None
+    signal = build("signal", signal_settings, **({"corpus": corpus} if speaks else {}))
+    devices = build("devices", config["devices"], talker_corpus=corpus if talks else None)
+    settings = pick(config, "snr_db", "decay_fit_db", "seed")
+    return construct(Recipe, "", settings, room=room, signal=signal, estimator=estimator, devices=devices)
+
+
+def build_models(config: Config) -> dict[str, Model]:
+    """The `model` group's models by name."""
+    return {name: build(f"model.{name}", group) for name, group in config["model"].items()}

@@ -1,0 +1,22 @@
+"""`relrir generate` and `scripts/generate.py`: fill the cache with one part of a data set."""
+
+from omegaconf import DictConfig
+
+from relrir_torch.cli.config import build_recipe, cache_dir, checked, plain
+from relrir_torch.cli.launch import job_device, launch
+from relrir_torch.data.dataset import Dataset
+from relrir_torch.device import resolve_device
+
+
+def generate(composed: DictConfig) -> None:
+    """One part."""
+    config = plain(composed)
+    device = resolve_device(job_device(config))
+    n_positions, part, n_parts = (checked(key, config[key], int) for key in ("n_positions", "part", "n_parts"))
+    dataset = Dataset(build_recipe(config), n_positions, cache_dir(config))
+    print(f"Made {dataset.generate(device, part, n_parts)} rows in {dataset.folder}")
+
+
+def main() -> None:
+    """Run one part, or with `-m part=0,1,...` several."""
+    launch("generate", generate)

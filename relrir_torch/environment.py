@@ -1,0 +1,26 @@
+"""The software and hardware behind a result."""
+
+import platform
+from importlib import metadata
+from pathlib import Path
+
+import torch
+
+_PACKAGES = ("relrir", "torch", "triton", "numba", "numpy", "scipy", "xgboost", "pytorch-lightning", "shap", "hydra-core")
+
+
+def versions() -> dict[str, str]:
+    """Python's version and those of the packages that affect results."""
+    installed = {each.name: each.version for each in metadata.distributions()}
+    chosen = {name: version for name, version in sorted(installed.items()) if name.startswith(_PACKAGES)}
+    return {"python": platform.python_version(), **chosen}
+
+
+def hardware(device: torch.device | str = "cpu") -> str:
+    """The GPU's name, or the processor's with the threads in use."""
+    if torch.device(device).type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    names = [line for line in info.read_text().splitlines() if line.startswith("model name")] if info.exists() else []
+    name = names[0].partition(":")[2].strip() if names else platform.processor()
+    return f"{name} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"

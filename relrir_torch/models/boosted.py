@@ -1,0 +1,88 @@
+"""The paper's XGBoost regressor, section 2.3."""
+
+import itertools
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from relrir_torch.errors import require
+from relrir_torch.generate.rows import Rows
+from relrir_torch.models.base import Fit, Weights, column_matrix, standardised, standardiser
+from relrir_torch.models.tabular import TabularModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class Xgboost(TabularModel):
+    """Boosted trees on standardised features, with MSE and early stopping.
+
+    `max_depth`, `learning_rate` and `log_target` span the grid. The point with the lowest relative
+    error on the validation rows is kept. `log_target` takes the MSE of log distance, which weighs
+    near and far positions as Eq. (11) does.
+    """
+
+    max_depth: tuple[int, ...] = (4, 6, 8)
+    learning_rate: tuple[float, ...] = (0.06,)
+    log_target: tuple[bool, ...] = (False, True)
+    subsample: float = 0.7
+    patience: int = 5
+    max_rounds: int = 2000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.max_depth and self.learning_rate and self.log_target, "the XGBoost grid is empty")
+        require(
+            min(*self.max_depth, *self.learning_rate, self.patience, self.max_rounds) > 0 and 0 < self.subsample <= 1,
+            "XGBoost's settings must be positive, and subsample at most 1",
+        )
+
+    def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
+        import xgboost  # slow to import, and other models do without it
+
+        scaling = standardiser(column_matrix(train, self.features))
+        shared = {"subsample": self.subsample, "seed": seed, "device": str(device), "nthread": torch.get_num_threads()}
+        candidates = []
+        for depth, rate, log_target in itertools.product(self.max_depth, self.learning_rate, self.log_target):
+            learning, watched = (
+                xgboost.DMatrix(self.inputs(scaling, rows), (np.log if log_target else np.asarray)(rows["distance_m"]))
+                for rows in (train, validation)
+            )
+            history: dict[str, Any] = {}
+            booster = xgboost.train(
+                {"objective": "reg:squarederror", "max_depth": depth, "eta": rate, **shared},
+                learning,
+                self.max_rounds,
+                evals=[(watched, "validation")],
+                evals_result=history,
+                early_stopping_rounds=self.patience,
+                verbose_eval=False,
+            )
+            # Given no usable GPU, XGBoost only warns and carries on with the CPU.
+            used = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
+            require(used.startswith(device.type), f"XGBoost cannot use {device}: install a CUDA build of it")
+            best = booster[: booster.best_iteration + 1]  # predict would use the rounds after the best too
+            best.set_param({"device": "cpu"})
+            trees = torch.frombuffer(best.save_raw("ubj"), dtype=torch.uint8)
+            weights = scaling | {"trees": trees, "log_target": torch.tensor(log_target)}
+            error = np.mean(np.abs(self.infer(weights, validation) / validation["distance_m"] - 1))
+            chosen = {"max_depth": depth, "learning_rate": rate, "log_target": log_target}
+            report = {"device": used, "chosen": chosen, "curve": history["validation"]["rmse"]}
+            candidates.append((error, Fit(weights, report)))
+        return min(candidates, key=lambda candidate: candidate[0])[1]
+
+    def inputs(self, weights: Weights, rows: Rows) -> np.ndarray:
+        """What the trees see, shape (rows, features)."""
+        return standardised(column_matrix(rows, self.features), weights).numpy()
+
+    @staticmethod
+    def booster(weights: Weights) -> Any:
+        """The trees as an `xgboost.Booster`."""
+        import xgboost
+
+        return xgboost.Booster({"nthread": torch.get_num_threads()}, model_file=bytearray(weights["trees"].numpy()))
+
+    def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
+        output = self.booster(weights).inplace_predict(self.inputs(weights, rows))
+        return np.exp(output) if weights["log_target"] else output

@@ -1,0 +1,74 @@
+"""The paper's five-layer network, section 2.3."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from relrir_torch.errors import require
+from relrir_torch.generate.rows import Rows
+from relrir_torch.models.base import Fit, Weights, column_matrix, standardised, standardiser
+from relrir_torch.models.tabular import TabularModel
+
+_STEPS_PER_EPOCH = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class DenseNetwork(TabularModel):
+    """Four hidden layers and an output layer on standardised features, with MSE and early stopping.
+
+    Attributes:
+        log_target: Take the MSE of log distance; see `Xgboost`.
+        batch_size: None gives about fifty steps an epoch, so that patience means the same at any size.
+    """
+
+    widths: tuple[int, ...] = (64, 64, 64, 64)
+    log_target: bool = True
+    learning_rate: float = 5e-3
+    batch_size: int | None = None
+    patience: int = 5
+    max_epochs: int = 200
+    can_fine_tune: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        size = 1 if self.batch_size is None else self.batch_size
+        require(
+            min(*self.widths, self.learning_rate, size, self.patience, self.max_epochs) > 0,
+            "the network's settings must be positive",
+        )
+
+    def _network(self, weights: Weights | None) -> nn.Module:
+        sizes = (len(self.features), *self.widths)
+        hidden = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), nn.SiLU())]
+        network = nn.Sequential(*hidden, nn.Linear(sizes[-1], 1), nn.Flatten(0))
+        if weights:
+            network.load_state_dict({name: weights[name] for name in network.state_dict()})
+        return network
+
+    def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
+        from relrir_torch.training.lightning import Regime, fit_network
+
+        earlier = self.fitted.weights if self.fitted else None
+        scaling = earlier or standardiser(column_matrix(train, self.features))
+
+        def tensors(rows: Rows) -> list[torch.Tensor]:
+            target = torch.tensor(rows["distance_m"]).float()
+            return [standardised(column_matrix(rows, self.features), scaling), target.log() if self.log_target else target]
+
+        def loss(network: nn.Module, inputs: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+            return nn.functional.mse_loss(network(inputs), target)
+
+        network = self._network(earlier)
+        size = self.batch_size or max(len(train["distance_m"]) // _STEPS_PER_EPOCH, 16)
+        regime = Regime(self.learning_rate / (10 if earlier else 1), size, self.max_epochs, self.patience)
+        curve, used = fit_network(network, loss, tensors(train), tensors(validation), regime, device)
+        return Fit(scaling | network.state_dict(), {"device": used, "curve": curve})
+
+    @torch.no_grad()
+    def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
+        output = self._network(weights)(standardised(column_matrix(rows, self.features), weights))
+        return (output.exp() if self.log_target else output).numpy()

@@ -1,0 +1,60 @@
+"""A linear model on the energy profile, simple enough to fit from a few recordings in one room."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from relrir_torch.errors import require
+from relrir_torch.generate.rows import Rows
+from relrir_torch.models.base import Fit, Model, Weights
+
+_BAND_GROUPS = (3, 1, 1, 1, 1)  # below 700 Hz a single band has too few modes to be steady
+_SPAN_GROUPS = (1, 2, 2, 2, 2, 3)
+
+
+def profile_ratios_db(profile_db: np.ndarray) -> torch.Tensor:
+    """Each span's energy over its band's later energy, from `profile_db` (rows, 7, 12). Shape (rows, values).
+
+    Within one band, the devices' frequency responses cancel as their gains do.
+    """
+    energy = 10 ** (torch.tensor(profile_db).double() / 10)
+    spans = torch.stack([part.sum(-1) for part in energy.split(list(_SPAN_GROUPS), -1)], -1)
+    later = spans.flip(-1).cumsum(-1).flip(-1)[..., 1:]
+    ratios_db = 10 * (spans[..., :-1] / later).log10()
+    return torch.cat([part.mean(1) for part in ratios_db.split(list(_BAND_GROUPS), 1)], -1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileRidge(Model):
+    """Ridge regression of log distance on `profile_ratios_db`. It sees neither delay nor level.
+
+    The strength is the one of `strengths` with the least leave-one-out error on the training rows.
+    """
+
+    strengths: tuple[float, ...] = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
+
+    def __post_init__(self) -> None:
+        require(self.strengths and min(self.strengths) > 0, "the ridge strengths must be positive")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ("profile_db",)
+
+    def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
+        inputs, target = profile_ratios_db(train["profile_db"]), torch.tensor(train["distance_m"]).double().log()
+        mean, offset = inputs.mean(0), target.mean()
+        left, singular, right = torch.linalg.svd(inputs - mean, full_matrices=False)
+        projected = left.T @ (target - offset)
+
+        def leave_one_out(strength: float) -> float:
+            kept = singular.square() / (singular.square() + strength)
+            leverage = left.square() @ kept + 1 / len(target)
+            return float(((target - offset - left @ (kept * projected)) / (1 - leverage)).square().mean())
+
+        strength = min(self.strengths, key=leave_one_out)
+        slope = right.T @ (singular / (singular.square() + strength) * projected)
+        return Fit({"slope": slope, "offset": offset - mean @ slope}, {"device": "cpu", "chosen": {"strength": strength}})
+
+    def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
+        return (profile_ratios_db(rows["profile_db"]) @ weights["slope"] + weights["offset"]).exp().numpy()

@@ -1,0 +1,88 @@
+"""Models on disk: `model.json` beside a safetensors file. No pickle."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import safetensors.torch
+
+from relrir_torch.errors import InputError, require
+from relrir_torch.generate.recipe import Recipe
+from relrir_torch.identify.estimators import ESTIMATORS, Estimator
+from relrir_torch.models.base import KINDS, Fit, Model
+from relrir_torch.storage import atomic_path, read_json, write_json
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How recordings became the rows that a model was trained on.
+
+    Attributes:
+        ultrasonic: The rows come from the inaudible band, shifted down; otherwise from 0-8 kHz.
+        aligned: Time zero was the first arrival, since the clocks were not shared.
+    """
+
+    estimator: Estimator
+    n_taps: int
+    ultrasonic: bool = False
+    aligned: bool = False
+    decay_fit_db: tuple[float, float] = (-5.0, -60.0)
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Preprocessing":
+        """The steps of a data set's recipe."""
+        return cls(recipe.estimator, recipe.n_taps, recipe.signal.ultrasonic, recipe.devices.aligns, recipe.decay_fit_db)
+
+
+def save_model(folder: Path | str, model: Model, preprocessing: Preprocessing, about: str = "") -> None:
+    """Write a fitted model. An earlier one in `folder` stays whole until this one is."""
+    folder = Path(folder)
+    weights = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in model.weights.items()})
+    digest = hashlib.sha256(weights).hexdigest()
+    with atomic_path(_weights_path(folder, digest)) as temporary:
+        temporary.write_bytes(weights)
+    content = {
+        "about": about,
+        "kind": type(model).__name__,
+        "settings": model.settings,
+        "interval_scale": model.interval_scale,
+        "preprocessing": asdict(preprocessing) | {"estimator_kind": type(preprocessing.estimator).__name__},
+        "weights_sha256": digest,
+    }
+    write_json(folder / "model.json", content, FORMAT_VERSION)
+    for earlier in set(folder.glob(_weights_path(folder, "?" * 12).name)) - {_weights_path(folder, digest)}:
+        earlier.unlink()
+
+
+def _weights_path(folder: Path, digest: str) -> Path:
+    return folder / f"weights-{digest[:12]}.safetensors"
+
+
+def _tuples(settings: dict) -> dict:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
+
+
+def load_model(folder: Path | str) -> tuple[Model, Preprocessing]:
+    """Read a model's folder, or the folder of a run that saved exactly one."""
+    folder = Path(folder)
+    if not (folder / "model.json").is_file():
+        inside = sorted(path.parent for path in folder.glob("models/*/model.json"))
+        require(inside, f"{folder} is not a saved model: it has no model.json")
+        require(len(inside) == 1, f"{folder} holds several models; name one of {', '.join(map(str, inside))}")
+        folder = inside[0]
+    content = read_json(folder / "model.json", FORMAT_VERSION)
+    try:
+        raw = _weights_path(folder, content["weights_sha256"]).read_bytes()
+        require(hashlib.sha256(raw).hexdigest() == content["weights_sha256"], f"the weights in {folder} are damaged")
+        require(content["kind"] in KINDS, f"{folder} holds a {content['kind']}: import the module that defines it first")
+        steps = _tuples(content["preprocessing"])
+        steps["estimator"] = ESTIMATORS[steps.pop("estimator_kind")](**steps["estimator"])
+        fitted = Fit(safetensors.torch.load(raw), {"about": content["about"]})
+        model = KINDS[content["kind"]](
+            **_tuples(content["settings"]), fitted=fitted, interval_scale=content["interval_scale"]
+        )
+        return model, Preprocessing(**steps)
+    except (OSError, KeyError, TypeError) as error:
+        raise InputError(f"the model in {folder} is incomplete or damaged ({error!r})") from error

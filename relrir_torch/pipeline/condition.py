@@ -1,0 +1,71 @@
+"""Every statistic that the report shows of one room and signal."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.stats import binned_statistic, binned_statistic_2d
+
+from relrir_torch.data.folds import split_for_run, take
+from relrir_torch.features import FEATURE_NAMES
+from relrir_torch.generate.rows import Rows
+from relrir_torch.models import DenseNetwork, Model, Xgboost
+from relrir_torch.pipeline.evaluate import Evaluation, evaluate
+from relrir_torch.report.explain import compare_errors, shap_values
+
+_SHAP_ROWS = 300
+
+
+def _listed(values: np.ndarray) -> list:
+    """Nested lists, with None for the NaN of an empty bin."""
+    return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+
+
+def condition_statistics(
+    rows: Rows, models: Mapping[str, Model], n_runs: int, ablation_runs: int, device: torch.device, seed: int
+) -> dict[str, Any]:
+    """Errors; and unless `ablation_runs` is 0, correlations, SHAP, ablations and where the errors lie."""
+    evaluation = evaluate(rows, models, n_runs, device, seed)
+    result = {"n_positions": len(rows["fold"]), "n_runs": n_runs, "mean_npm_db": float(rows["npm_db"].mean())}
+    result |= evaluation.summary()
+    if not ablation_runs:
+        return result
+    split = split_for_run(rows["fold"], 0)
+    train, shown = take(rows, split.train), take(rows, np.flatnonzero(split.test)[:_SHAP_ROWS])
+    papers = {name: m for name, m in evaluation.first_models.items() if isinstance(m, Xgboost | DenseNetwork)}
+    ablation_runs = min(ablation_runs, n_runs)
+    ablations: dict[str, dict] = {}
+    for name, fitted in papers.items():
+        with_pct = evaluation.errors_pct(name)[evaluation.run < ablation_runs]
+        for feature in fitted.features:
+            kept = tuple(other for other in fitted.features if other != feature)
+            reduced = replace(fitted, features=kept, fitted=None)
+            without_pct = evaluate(rows, {name: reduced}, ablation_runs, device, seed).errors_pct(name)
+            ablations.setdefault(name, {})[feature] = compare_errors(with_pct, without_pct) | {"n": len(with_pct)}
+    return result | {
+        "correlations": _listed(np.corrcoef([rows[name] for name in (*FEATURE_NAMES, "distance_m")])),
+        "shap": {name: shap_values(model, train, shown) for name, model in papers.items()},
+        "ablations": ablations,
+        **_where_errors_lie(rows, evaluation),
+    }
+
+
+def _where_errors_lie(rows: Rows, evaluation: Evaluation) -> dict[str, Any]:
+    errors = {method: evaluation.errors_pct(method) for method in evaluation.predicted_m}
+    # Bins of equal count, so that no point of the curve rests on a few positions.
+    edges_m = np.quantile(evaluation.distance_m, np.linspace(0, 1, 11))
+
+    def by_distance(values: np.ndarray) -> list:
+        return _listed(binned_statistic(evaluation.distance_m, values, bins=np.unique(edges_m)).statistic)
+
+    x_m, y_m, _ = rows["position_m"][evaluation.tested].T
+    cell_m = max(np.sqrt(12 * np.ptp(x_m) * np.ptp(y_m) / len(x_m)), 0.25)
+    mapped = next(iter(errors))
+    bins = [max(round(np.ptp(axis) / cell_m), 1) for axis in (x_m, y_m)]
+    floor = binned_statistic_2d(x_m, y_m, errors[mapped], bins=bins)
+    return {
+        "by_distance": {"distance_m": by_distance(evaluation.distance_m)} | {k: by_distance(v) for k, v in errors.items()},
+        "floor": {"method": mapped, "x_m": floor.x_edge.tolist(), "y_m": floor.y_edge.tolist(), "error_pct": _listed(floor.statistic)},
+    }

@@ -1,0 +1,56 @@
+"""SHAP values, and the tests that compare two sets of errors."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from relrir_torch.generate.rows import Rows
+from relrir_torch.models import DenseNetwork, Xgboost
+
+_BACKGROUND_ROWS = 64
+
+
+def shap_values(model: Xgboost | DenseNetwork, background: Rows, rows: Rows) -> dict[str, Any]:
+    """Each feature's share of each row's output, in the unit that the model was trained in.
+
+    Returns:
+        `values` and `features`, each (rows, features); `base`, which a row's values add to; `unit`.
+    """
+    import shap  # seconds to import
+
+    def matrix(source: Rows) -> np.ndarray:
+        return np.stack([source[name] for name in model.features], -1)
+
+    if isinstance(model, Xgboost):
+        logarithmic = bool(model.weights["log_target"])
+        explanation = shap.TreeExplainer(model.booster(model.weights))(model.inputs(model.weights, rows))
+    else:
+        logarithmic = model.log_target
+
+        def output(inputs: np.ndarray) -> np.ndarray:
+            distance_m = model.infer(model.weights, dict(zip(model.features, inputs.T, strict=True)))
+            return np.log(distance_m) if logarithmic else distance_m
+
+        explanation = shap.ExactExplainer(output, matrix(background)[:_BACKGROUND_ROWS])(matrix(rows), silent=True)
+    return {
+        "names": list(model.features),
+        "values": explanation.values.tolist(),
+        "features": matrix(rows).tolist(),
+        "base": float(explanation.base_values[0]),
+        "unit": "log distance" if logarithmic else "m",
+    }
+
+
+def compare_errors(with_pct: np.ndarray, without_pct: np.ndarray) -> dict[str, float]:
+    """The paper's Student t-test on two models' errors at the same positions, and the paired test.
+
+    The paper's test treats them as independent samples, which hides a small consistent change.
+    """
+    same = np.array_equal(with_pct, without_pct)
+    return {
+        "with_pct": float(with_pct.mean()),
+        "without_pct": float(without_pct.mean()),
+        "student_p": 1.0 if same else float(stats.ttest_ind(with_pct, without_pct).pvalue),
+        "paired_p": 1.0 if same else float(stats.ttest_rel(with_pct, without_pct).pvalue),
+    }

@@ -1,0 +1,110 @@
+"""The reproduction's report: each table and figure of the paper, ours beside theirs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from relrir_torch.report import paper, paper_figures
+from relrir_torch.report.page import Page
+from relrir_torch.report.paper_figures import Results
+from relrir_torch.report.style import label
+
+_FIGURES = {"white": ("Fig. 2", "Fig. 3", "white noise"), "speech": ("Fig. 4", "Fig. 5", "speech")}
+_DIFFERENCES = {
+    "t60_correlation": "Correlation of T60 with distance, by the part of the decay fitted (small room; paper: +0.49)",
+    "srr_correlation": "Correlation of SRR with distance (paper: +0.29)",
+    "gcc_phat_error_pct": "GCC-PHAT's relative error in % (paper: 11.7, 19.2, 23.7)",
+}
+
+
+def write_paper_page(
+    path: Path, statistics: Results, curves: dict[str, np.ndarray], differences: dict[str, Any] | None, hardware: str
+) -> None:
+    """Write the report. Conditions without ablations are listed as further ones."""
+    main = {name: result for name, result in statistics.items() if "ablations" in result}
+    page = Page("Relative acoustic features for distance estimation: a reproduction")
+    corpora = sorted({result["corpus"] for result in statistics.values() if "corpus" in result})
+    page.text(
+        "Our results beside those of Nespoli, Barreda and Naylor (2022), who used 30,000 positions and 10 Monte "
+        "Carlo runs. All rooms are simulated. Every method but the mean distance needs a shared clock. "
+        + "".join(f"Speech: {corpus}. " for corpus in corpora)
+        + f"Statistics computed on {hardware}."
+    )
+    page.section(
+        "Fig. 1: convergence",
+        "The small room at 1.55 m, with white noise at 30 dB SNR and 20,000 taps. The misalignment ends at "
+        f"{curves['npm_db'][-1]:.1f} dB; the paper's text gives no value.",
+    )
+    page.figure(paper_figures.convergence_figure(curves), "Error, misalignment, true and estimated response")
+    first = next(iter(main))
+    page.section("Table 1: correlations", f"Ours are for {first.replace('.', ', ')}. The paper's are for white noise.")
+    page.figure(paper_figures.correlation_figure(main[first]["correlations"]), "Two correlation matrices")
+
+    for signal in dict.fromkeys(name.split(".")[1] for name in main):
+        own = {name: result for name, result in main.items() if name.endswith(f".{signal}")}
+        errors_name, shap_name, words = _FIGURES.get(signal, ("Further", "Further", signal))
+        page.section(f"{errors_name}: errors with {words}", "Whiskers are one standard deviation across runs.")
+        page.figure(paper_figures.errors_figure(own), "Relative error by room and method")
+        _errors_table(page, own)
+        name, result = next(iter(own.items()))
+        page.section(
+            f"{shap_name}: SHAP with {words}",
+            f"The {name.split('.')[0]} room's test positions in the first run."
+            + (" In the paper, sparseness and T60 lead, and C50 and SRR add little." if signal == "white" else ""),
+        )
+        if result["shap"]:
+            page.figure(paper_figures.shap_figure(result["shap"]), "SHAP values of both models")
+
+    _ablations(page, main)
+    page.section("Where the errors lie", "Test positions of all runs, by distance and over the floor plan.")
+    page.figure(paper_figures.distance_figure(main), "Relative error against distance")
+    page.figure(paper_figures.floor_figure(main), "Relative error over the floor plan")
+    if further := {name: result for name, result in statistics.items() if name not in main}:
+        page.section("Further conditions", "Walls set by Sabine's formula, and the 15-20 kHz probe with air absorption.")
+        _errors_table(page, further)
+    if differences:
+        page.section("Where we differ", f"One change at a time, on {differences['n_positions']} positions with white noise.")
+        for key, caption in _DIFFERENCES.items():
+            cases = differences[key]
+            page.table(caption, ["Case", *next(iter(cases.values()))], [[case, *row.values()] for case, row in cases.items()])
+    page.write(path)
+
+
+def _errors_table(page: Page, results: Results) -> None:
+    def cell(error: dict[str, Any] | None) -> str:
+        if not error:
+            return "not given"
+        return f"{error['mean']:.2f}" + ("" if error["variance"] is None else f" ({error['variance']:.2f})")
+
+    methods, rows = list(next(iter(results.values()))["relative_error_pct"]), []
+    for name, result in results.items():
+        ours = [cell(result["relative_error_pct"][method]) for method in methods]
+        rows.append([name.replace(".", ", "), result["n_positions"], result["n_runs"], *ours])
+        if papers := paper.errors_pct(*name.split(".")[-2:]):
+            rows.append(["\N{EM SPACE}paper", 30000, 10, *(cell(papers.get(method)) for method in methods)])
+    page.table("Relative error in %: mean (variance)", ["Condition", "Positions", "Runs", *map(label, methods)], rows)
+
+
+def _ablations(page: Page, results: Results) -> None:
+    def p_text(p: float) -> str:
+        return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+    page.section(
+        "Leaving one feature out",
+        "Each model is retrained without one feature, and its test errors are compared position by position. "
+        "Student's test is the paper's. The paired test uses the fact that both models saw the same positions. "
+        "The p-values are not corrected for the number of tests.",
+    )
+    header = ["Model", "Left out", "With (%)", "Without (%)", "Positions", "Student p", "Paired p", "Paper's p"]
+    for name, result in results.items():
+        room, signal = name.split(".")
+        rows = [
+            [
+                *(label(model), label(feature), test["with_pct"], test["without_pct"], test["n"]),
+                *(p_text(test["student_p"]), p_text(test["paired_p"]), paper.p_value(room, signal, model, feature)),
+            ]
+            for model, tests in result["ablations"].items()
+            for feature, test in tests.items()
+        ]
+        page.table(f"{room}, {signal}", header, rows)

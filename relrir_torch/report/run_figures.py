@@ -1,0 +1,48 @@
+"""The figures of one training run."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from relrir_torch.report.style import colour, label, panels
+
+
+def predicted_against_true(distance_m: np.ndarray, predicted_m: dict[str, np.ndarray], title: str) -> Figure:
+    """One panel per method; points beyond the axes sit on their edge."""
+    n_columns = min(len(predicted_m), 3)
+    figure, axes = panels(-(-len(predicted_m) // n_columns), n_columns, (3.5, 3.4))
+    top_m = 1.15 * distance_m.max()
+    for index, (each, (name, values_m)) in enumerate(zip(axes.flat, predicted_m.items(), strict=False)):
+        each.plot([0, top_m], [0, top_m], color="black", linewidth=0.8)
+        each.scatter(distance_m, values_m.clip(0, top_m), s=7, alpha=0.5, color=colour(index), linewidths=0)
+        error_pct = 100 * np.mean(np.abs(values_m / distance_m - 1))
+        each.set(title=f"{label(name)}: {error_pct:.1f}%", xlabel="True distance (m)", ylabel="Predicted (m)")
+    for unused in axes.flat[len(predicted_m) :]:
+        unused.set_visible(False)
+    figure.suptitle(label(title))
+    return figure
+
+
+def reliance_figure(edges_ms: list[float], centres_hz: list[float], by_span: list[float], by_band: list[float]) -> Figure:
+    """How much the error rises when one span of time, or one band, is swapped for another row's."""
+    figure, ((spans, bands),) = panels(1, 2, (5, 3.6), sharey=True, width_ratios=(3, 2))
+    spans.bar([f"{a:g} to {b:g}" for a, b in zip(edges_ms, edges_ms[1:], strict=False)], by_span, color=colour(0))
+    spans.set(xlabel="Time after the first arrival (ms)", ylabel="Rise in error (percentage points)")
+    spans.tick_params("x", rotation=60)
+    bands.bar([f"{centre:.0f}" for centre in centres_hz], by_band, color=colour(1))
+    bands.set(xlabel="Band of the energy profile (Hz)")
+    figure.suptitle("What the network uses: each part swapped for another position's")
+    return figure
+
+
+def comparison_figure(cases: list[str], errors_pct: list[dict[str, float]], what_varies: str) -> Figure:
+    """One line of markers per case, one marker per method, on a logarithmic axis."""
+    figure, ((axes,),) = panels(size=(9, 1.6 + 0.3 * len(cases)))
+    for index, method in enumerate(dict.fromkeys(name for case in errors_pct for name in case)):
+        values = [max(case.get(method, np.nan), 0.01) for case in errors_pct]
+        axes.plot(values, range(len(cases)), "osD^vPX*"[index % 8], color=colour(index), label=label(method))
+    axes.set_yticks(range(len(cases)), map(label, cases))
+    axes.set(xscale="log", xlabel="Mean relative error (%; lower values are drawn at 0.01)", ylim=(len(cases) - 0.5, -0.5))
+    axes.set_title(label(what_varies), loc="left")
+    axes.xaxis.set_major_formatter("{x:g}")
+    figure.legend(loc="outside right upper")
+    return figure

@@ -1,0 +1,66 @@
+"""What all figures share."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from relrir_torch.errors import require
+from relrir_torch.storage import atomic_path
+
+# Okabe and Ito's palette, which stays distinct for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#000000")
+LABELS = {
+    "xgboost": "XGBoost",
+    "dnn": "Dense network",
+    "gcc_phat": "GCC-PHAT",
+    "first_arrival": "First arrival",
+    "mean": "Mean distance",
+    "t60_s": "T60",
+    "c50_db": "C50",
+    "drr_db": "DRR",
+    "srr_db": "SRR",
+    "sparseness": "Sparseness",
+    "distance_m": "Distance",
+}
+
+
+def colour(index: int) -> str:
+    """The palette, repeating."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def label(name: str) -> str:
+    """A method or feature as figures show it. Dollar signs in users' names would start mathematics."""
+    return LABELS.get(name, name).replace("$", r"\$")
+
+
+def panels(n_rows: int = 1, n_columns: int = 1, size: tuple[float, float] = (4, 3.2), **shared: Any) -> tuple[Figure, Any]:
+    """A figure, made without pyplot's global state, and its axes of shape (n_rows, n_columns)."""
+    figure = Figure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained", dpi=110)
+    axes = figure.subplots(n_rows, n_columns, squeeze=False, **shared)
+    for each in axes.flat:
+        each.grid(alpha=0.25)
+        each.set_axisbelow(True)
+    return figure, axes
+
+
+def check_plot_path(path: Path | str) -> None:
+    """Raise unless the name has a suffix that `save_figure` can write."""
+    require(Path(path).suffix.lower() in (".png", ".pdf", ".svg", ".jpg"), f"{path} must end in .png, .pdf, .svg or .jpg")
+
+
+def save_figure(figure: Figure, path: Path | str) -> None:
+    """Write atomically, in the format of the suffix."""
+    check_plot_path(path)
+    with atomic_path(Path(path)) as temporary:
+        figure.savefig(temporary)
+
+
+def data_uri(figure: Figure) -> str:
+    """The figure as a PNG that a page can embed."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

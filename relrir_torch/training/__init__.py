@@ -1,0 +1,1 @@
+"""Fitting networks with Lightning. Only `fit` methods import this, so predicting never loads Lightning."""
