@@ -1,7 +1,7 @@
 """Signal operations that several stages share. Time is always the last axis."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torchaudio.functional as audio
@@ -10,6 +10,7 @@ from scipy.fft import next_fast_len
 from relrir_torch.errors import require
 
 SPLINE_KNOTS = 4
+RESAMPLING_REACH_S = 0.02
 
 
 def fft_size(n_samples: int) -> int:
@@ -28,7 +29,9 @@ def convolve(signal: torch.Tensor, taps: torch.Tensor) -> torch.Tensor:
 def resample(signal: torch.Tensor, from_hz: int, to_hz: int) -> torch.Tensor:
     """Change the sample rate with over 100 dB of alias rejection (torchaudio's default has 11 dB)."""
     # The polyphase kernel grows with the product of the reduced rates.
-    require(from_hz * to_hz <= 4e6 * math.gcd(from_hz, to_hz) ** 2, f"{from_hz} Hz is not a usual sample rate")
+    require(
+        from_hz * to_hz <= 4e6 * math.gcd(from_hz, to_hz) ** 2, f"{from_hz} Hz is not a usual sample rate"
+    )
     return audio.resample(
         signal,
         from_hz,
@@ -38,6 +41,23 @@ def resample(signal: torch.Tensor, from_hz: int, to_hz: int) -> torch.Tensor:
         rolloff=0.9476,
         beta=14.77,
     )
+
+
+def read_resampled(
+    read: Callable[[int, int], torch.Tensor], from_hz: int, to_hz: int, start: int, length: int
+) -> torch.Tensor:
+    """Samples `start` to `start + length` of a long signal at `to_hz`, as if all of it had been resampled.
+
+    `read(first, count)` gives its samples at `from_hz`. It is asked for up to `RESAMPLING_REACH_S` more
+    on each side, rounded out to a moment that is a sample at both rates.
+    """
+    if from_hz == to_hz:
+        return read(start, length)
+    step_from, step_to = (rate // math.gcd(from_hz, to_hz) for rate in (from_hz, to_hz))
+    reach = math.ceil(RESAMPLING_REACH_S * to_hz)
+    first, last = (start - reach) // step_to, -(-(start + length + reach) // step_to)
+    samples = resample(read(first * step_from, (last - first) * step_from), from_hz, to_hz)
+    return samples[start - first * step_to :][:length]
 
 
 def delay(signal: torch.Tensor, n_samples: int) -> torch.Tensor:
@@ -87,12 +107,13 @@ def shift_band_down(signal: torch.Tensor, sample_rate_hz: int, low_hz: int, high
 
 
 def spline_coefficients(signal: torch.Tensor) -> torch.Tensor:
-    """A cubic B-spline through `signal` (..., time), with `SPLINE_KNOTS` knots per sample."""
+    """A cubic B-spline through `signal` (..., time), for `spline_values`."""
     n_fft = fft_size(signal.shape[-1] + 256)
     frequency = torch.fft.rfftfreq(n_fft, device=signal.device) / SPLINE_KNOTS
     spectrum = torch.fft.rfft(signal, n_fft) * (SPLINE_KNOTS / frequency.sinc() ** 4)
     spectrum[..., -1] /= 2  # the Nyquist bin becomes an ordinary one, with a mirror image
-    return torch.fft.irfft(spectrum, SPLINE_KNOTS * n_fft)[..., : SPLINE_KNOTS * signal.shape[-1]]
+    knots = torch.fft.irfft(spectrum, SPLINE_KNOTS * n_fft)[..., : SPLINE_KNOTS * signal.shape[-1]]
+    return torch.nn.functional.pad(knots, (4, 5))
 
 
 def sample_at(signal: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
@@ -100,10 +121,14 @@ def sample_at(signal: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
 
     The error is below -65 dB at every frequency.
     """
-    knots = torch.nn.functional.pad(spline_coefficients(signal), (4, 5))
+    return spline_values(spline_coefficients(signal), positions)
+
+
+def spline_values(knots: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """`sample_at` for a signal whose `spline_coefficients` are used more than once."""
     place = (positions * SPLINE_KNOTS + 4).clamp(1, knots.shape[-1] - 3)
     index = place.long()
-    t = (place - index).to(signal.dtype)
+    t = (place - index).to(knots.dtype)
     a, b, c, d = (knots.gather(-1, index + step) for step in (-1, 0, 1, 2))
     return (a + 4 * b + c + t * (3 * (c - a) + t * (3 * (a + c) - 6 * b + t * (d - a + 3 * (b - c))))) / 6
 

@@ -1,5 +1,5 @@
 rirnet_level:
   _target_: relrir_torch.models.RirNet
   sees_level: true
-  width: 32
-  epochs: 24
+  width: 48
+  epochs: 20

@@ -11,7 +11,20 @@ import soundfile
 
 from relrir_torch.errors import InputError, require
 
-SUFFIXES = {".wav", ".flac", ".aif", ".aiff", ".aifc", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".rf64", ".caf"}
+SUFFIXES = {
+    ".wav",
+    ".flac",
+    ".aif",
+    ".aiff",
+    ".aifc",
+    ".ogg",
+    ".oga",
+    ".opus",
+    ".mp3",
+    ".m4a",
+    ".rf64",
+    ".caf",
+}
 MAX_DURATION_S = 2 * 3600
 # Naming the containers keeps FFmpeg from following a playlist to other files or to the network.
 _OPEN_OPTIONS = {"format_whitelist": "wav,w64,flac,aiff,caf,ogg,mp3,aac,mov,matroska"}
@@ -44,7 +57,9 @@ def decode(path: Path) -> Iterator[tuple[np.ndarray, int]]:
 
 
 def _check_duration(path: Path, duration_s: float) -> None:
-    require(duration_s <= MAX_DURATION_S, f"{path} is longer than the limit of {MAX_DURATION_S // 3600} hours")
+    require(
+        duration_s <= MAX_DURATION_S, f"{path} is longer than the limit of {MAX_DURATION_S // 3600} hours"
+    )
 
 
 def _libsndfile_blocks(path: Path, file: BinaryIO) -> Iterator[tuple[np.ndarray, int]]:

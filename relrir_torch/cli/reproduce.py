@@ -4,7 +4,16 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from relrir_torch.cli.config import build_models, build_recipe, cache_dir, checked, compose, construct, pick, plain
+from relrir_torch.cli.config import (
+    build_models,
+    build_recipe,
+    cache_dir,
+    checked,
+    compose,
+    construct,
+    pick,
+    plain,
+)
 from relrir_torch.cli.launch import job_dir, launch
 from relrir_torch.errors import require
 from relrir_torch.generate import Recipe
@@ -17,7 +26,10 @@ def reproduce(composed: DictConfig) -> None:
     rooms, signals, extras, overrides = (
         checked(key, config[key], tuple[str, ...]) for key in ("rooms", "signals", "extras", "overrides")
     )
-    require(set(extras) <= {"sabine", "inaudible", "differences"}, "extras may hold sabine, inaudible and differences")
+    require(
+        set(extras) <= {"sabine", "inaudible", "differences"},
+        "extras may hold sabine, inaudible and differences",
+    )
 
     def recipe(room: str, signal: str, *more: str) -> Recipe:
         condition = compose("generate", [f"room={room}", f"signal={signal}", *more, *overrides])
@@ -27,7 +39,9 @@ def reproduce(composed: DictConfig) -> None:
     conditions = {f"{room}.{signal}": recipe(room, signal) for signal in signals for room in rooms}
     further = {}
     if "sabine" in extras:
-        further |= {f"sabine.{name}": recipe(*name.split("."), "room.t60_model=sabine") for name in conditions}
+        further |= {
+            f"sabine.{name}": recipe(*name.split("."), "room.t60_model=sabine") for name in conditions
+        }
     if "inaudible" in extras:
         further |= {f"{room}.inaudible": recipe(room, "inaudible") for room in rooms}
     job = construct(

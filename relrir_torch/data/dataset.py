@@ -12,7 +12,14 @@ import torch
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from relrir_torch.data.shards import FORMAT_VERSION, SHARD_ROWS, is_intact, read_shard, shard_rows, write_shard
+from relrir_torch.data.shards import (
+    FORMAT_VERSION,
+    SHARD_ROWS,
+    is_intact,
+    read_shard,
+    shard_rows,
+    write_shard,
+)
 from relrir_torch.errors import require
 from relrir_torch.generate.batching import CPU_BATCH_ROWS, gpu_batch_rows
 from relrir_torch.generate.recipe import Recipe

@@ -26,7 +26,12 @@ def write_table(path: Path, rows: Rows, about: dict[str, Any]) -> None:
     table = pa.table({"fold": rows["fold"].astype(np.int16), **columns}, metadata=stamp)
     with atomic_path(path) as temporary:
         parquet.write_table(
-            table, temporary, compression="zstd", use_dictionary=False, use_byte_stream_split=list(columns), write_page_checksum=True
+            table,
+            temporary,
+            compression="zstd",
+            use_dictionary=False,
+            use_byte_stream_split=list(columns),
+            write_page_checksum=True,
         )
 
 

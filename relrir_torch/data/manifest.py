@@ -63,7 +63,9 @@ def read_rows(path: Path, separator: str) -> list[tuple[int, list[str]]]:
     """The non-empty rows of a UTF-8 table, with their line numbers."""
     try:
         require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than the limit of {MAX_BYTES} bytes")
-        reader = csv.reader(io.StringIO(path.read_text("utf-8-sig")), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(path.read_text("utf-8-sig")), delimiter=separator, skipinitialspace=True
+        )
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
@@ -72,8 +74,8 @@ def read_rows(path: Path, separator: str) -> list[tuple[int, list[str]]]:
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
-def read_table(path: Path | str, columns: Sequence[str]) -> list[Entry]:
-    """The rows below the first line that names all of `columns`.
+def read_table(path: Path | str, *layouts: Sequence[str]) -> list[Entry]:
+    """The rows below the first line that names all the columns of one of `layouts`.
 
     Separator, letter case, column order, titles above the header and empty rows make no difference.
     """
@@ -82,9 +84,9 @@ def read_table(path: Path | str, columns: Sequence[str]) -> list[Entry]:
         rows = read_rows(path, separator)
         for place, (_, header) in enumerate(rows):
             names = [_column_name(cell) for cell in header]
-            if set(columns) <= set(names):
+            if any(set(columns) <= set(names) for columns in layouts):
                 return _entries(path, names, rows[place + 1 :])
-    raise InputError(f"{path} has no header row with the columns {', '.join(columns)}")
+    raise InputError(f"{path} has no header row with the columns {', '.join(layouts[0])}")
 
 
 def _entries(path: Path, names: list[str], rows: list[tuple[int, list[str]]]) -> list[Entry]:
@@ -99,6 +101,6 @@ def _entries(path: Path, names: list[str], rows: list[tuple[int, list[str]]]) ->
             not any(cells[width:]),
             f"{path}, line {line} has more cells than the header: quote decimal commas, or separate with ';'",
         )
-        entries.append(Entry(path, line, dict(zip(names, cells, strict=False))))
+        entries.append(Entry(path, line, dict(zip(names, [*cells, *[""] * width], strict=False))))
     require(entries, f"{path} has a header but no rows")
     return entries

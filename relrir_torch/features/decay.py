@@ -33,5 +33,26 @@ def decay_time_s(
     curve = torch.nn.functional.pad(decay_db, (0, 1), value=bottom_db).clamp_min(bottom_db)
     used = (curve <= top_db) & (curve.roll(1, -1) > bottom_db)
     time_s = torch.arange(curve.shape[-1], dtype=curve.dtype, device=curve.device) / sample_rate_hz
-    centred = (time_s - (time_s * used).sum(-1, keepdim=True) / used.sum(-1, keepdim=True).clamp_min(1)) * used
+    centred = (
+        time_s - (time_s * used).sum(-1, keepdim=True) / used.sum(-1, keepdim=True).clamp_min(1)
+    ) * used
     return 60 * centred.square().sum(-1) / (-centred * curve).sum(-1).clamp_min(1e-30)
+
+
+def decay_time_above_noise_s(
+    taps: torch.Tensor, arrival_tap: torch.Tensor, sample_rate_hz: int
+) -> torch.Tensor:
+    """The room's decay time from noisy responses (batch, n_taps), shape (batch,).
+
+    Eq. (4) as the paper fits it mostly measures the estimate's noise, which fills every tap. This takes
+    the noise out of the decay curve, and fits 15 dB of the reverberation from 5 ms after the arrival.
+    """
+    power, index = taps.double().square(), torch.arange(taps.shape[-1], device=taps.device)
+    before = index < arrival_tap[:, None] - 64
+    ending = power[:, -taps.shape[-1] // 4 :].mean(-1)
+    # The last taps still ring in a very live room. Those before the arrival never do, but are fewer.
+    opening = torch.where(before.sum(-1) > 100, (power * before).sum(-1) / before.sum(-1), ending)
+    after = index > arrival_tap[:, None] + 0.005 * sample_rate_hz
+    remaining = ((power - ending.minimum(1.2 * opening)[:, None]) * after).flip(-1).cumsum(-1).flip(-1)
+    share = (remaining / remaining[:, :1].clamp_min(1e-300)).cummin(-1).values
+    return decay_time_s(10 * share.clamp_min(1e-10).log10(), sample_rate_hz, (-2.0, -17.0))

@@ -34,4 +34,8 @@ def describe_response(
     )
     shape = response_shape(taps, arrival_tap)
     level_db = 20 * taps.norm(dim=-1).log10()
-    return features.as_dict() | {"level_db": level_db, "opening": shape.opening, "profile_db": shape.profile_db}
+    return features.as_dict() | {
+        "level_db": level_db,
+        "opening": shape.opening,
+        "profile_db": shape.profile_db,
+    }

@@ -41,14 +41,16 @@ def _phases(signal: torch.Tensor, hop: int) -> torch.Tensor:
     return spectra / (size + 1e-5 * size.amax()).clamp_min(torch.finfo(size.dtype).tiny)
 
 
-def find_offset(near: torch.Tensor, far: torch.Tensor, earliest: int, latest: int) -> tuple[int, float]:
-    """The lag of `far` behind `near` (each 1-D) at which the most sound matches, in any polarity.
+def find_offsets(
+    near: torch.Tensor, far: torch.Tensor, earliest: int, latest: int, count: int = 1
+) -> list[int]:
+    """The lags of `far` behind `near` (each 1-D) at which the most sound matches, in any polarity.
 
     Frames are correlated one by one and their energies added, so that drift does no harm.
 
     Returns:
-        The lag in samples, to within the room's early reflections, and how many standard deviations
-        it stands above chance.
+        Up to `count` lags in samples, each to within the room's early reflections. The best is first,
+        and the others match at least a twentieth as well.
     """
     near_frames, far_frames = _phases(near, 2 * _HOP).conj(), _phases(far, _HOP)
     first, last = round(earliest / _HOP), round(latest / _HOP)
@@ -69,8 +71,14 @@ def find_offset(near: torch.Tensor, far: torch.Tensor, earliest: int, latest: in
     scores = (excess / spread).flatten()
     smooth = torch.nn.functional.avg_pool1d(scores[None], _SMOOTHING + 1, 1, _SMOOTHING // 2)[0]
     lags = torch.arange(len(smooth), device=near.device) + first * _HOP - _HOP // 2
-    best = smooth.masked_fill((lags < earliest) | (lags > latest), -math.inf).argmax()
-    return int(lags[best]), float(smooth[best])
+    smooth = smooth.masked_fill((lags < earliest) | (lags > latest), -math.inf)
+    found, top = [int(lags[smooth.argmax()])], smooth.max()
+    while len(found) < count:
+        smooth = smooth.masked_fill((lags - found[-1]).abs() < FRAME // 2, -math.inf)
+        if smooth.max() <= top / 20:
+            break
+        found.append(int(lags[smooth.argmax()]))
+    return found
 
 
 def find_drift(near: torch.Tensor, far: torch.Tensor) -> float:
@@ -119,7 +127,7 @@ def on_near_clock(far: torch.Tensor, clock: Clock, span: slice) -> torch.Tensor:
 
 
 def refine_clock(near: torch.Tensor, far: torch.Tensor, offset: float) -> Clock:
-    """Add the drift to an offset from `find_offset`, which holds at the middle of the overlap."""
+    """Add the drift to an offset from `find_offsets`, which holds at the middle of the overlap."""
     clock = Clock(offset)
     span = overlap(len(near), len(far), clock)
     require(span.stop - span.start >= FRAME, "the recordings overlap too briefly to compare their clocks")
@@ -136,7 +144,7 @@ def synchronise(pair: MicPair, max_offset: int) -> MicPair:
     near, far, n_valid = torch.zeros_like(pair.near), torch.zeros_like(pair.far), pair.n_valid.clone()
     for row, length in enumerate(pair.n_valid.tolist()):
         x, y = pair.near[row, :length], pair.far[row, :length]
-        clock = refine_clock(x, y, find_offset(x, y, -max_offset, max_offset)[0])
+        clock = refine_clock(x, y, find_offsets(x, y, -max_offset, max_offset)[0])
         clock = Clock(clock.offset - GUARD_TAPS, clock.drift)
         span = overlap(length, length, clock)
         n_valid[row] = count = span.stop - span.start

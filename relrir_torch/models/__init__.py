@@ -2,6 +2,7 @@
 
 from relrir_torch.models.base import Model
 from relrir_torch.models.boosted import Xgboost
+from relrir_torch.models.calibration import RoomCalibration
 from relrir_torch.models.dense import DenseNetwork
 from relrir_torch.models.nearest import NearestNeighbour
 from relrir_torch.models.ridge import ProfileRidge
@@ -15,6 +16,7 @@ __all__ = [
     "Preprocessing",
     "ProfileRidge",
     "RirNet",
+    "RoomCalibration",
     "Xgboost",
     "load_model",
     "save_model",

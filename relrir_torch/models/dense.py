@@ -57,7 +57,10 @@ class DenseNetwork(TabularModel):
 
         def tensors(rows: Rows) -> list[torch.Tensor]:
             target = torch.tensor(rows["distance_m"]).float()
-            return [standardised(column_matrix(rows, self.features), scaling), target.log() if self.log_target else target]
+            return [
+                standardised(column_matrix(rows, self.features), scaling),
+                target.log() if self.log_target else target,
+            ]
 
         def loss(network: nn.Module, inputs: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
             return nn.functional.mse_loss(network(inputs), target)

@@ -1,5 +1,6 @@
 """A linear model on the energy profile, simple enough to fit from a few recordings in one room."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,12 +26,27 @@ def profile_ratios_db(profile_db: np.ndarray) -> torch.Tensor:
     return torch.cat([part.mean(1) for part in ratios_db.split(list(_BAND_GROUPS), 1)], -1)
 
 
+def fit_ridge(inputs: torch.Tensor, target: torch.Tensor, strengths: Sequence[float]) -> Fit:
+    """`slope` and `offset` for inputs (rows, values), at the strength with the least leave-one-out error."""
+    mean, offset = inputs.mean(0), target.mean()
+    left, singular, right = torch.linalg.svd(inputs - mean, full_matrices=False)
+    projected = left.T @ (target - offset)
+
+    def leave_one_out(strength: float) -> float:
+        kept = singular.square() / (singular.square() + strength)
+        leverage = left.square() @ kept + 1 / len(target)
+        return float(((target - offset - left @ (kept * projected)) / (1 - leverage)).square().mean())
+
+    strength = min(strengths, key=leave_one_out)
+    slope = right.T @ (singular / (singular.square() + strength) * projected)
+    return Fit(
+        {"slope": slope, "offset": offset - mean @ slope}, {"device": "cpu", "chosen": {"strength": strength}}
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class ProfileRidge(Model):
-    """Ridge regression of log distance on `profile_ratios_db`. It sees neither delay nor level.
-
-    The strength is the one of `strengths` with the least leave-one-out error on the training rows.
-    """
+    """Ridge regression of log distance on `profile_ratios_db`. It sees neither delay nor level."""
 
     strengths: tuple[float, ...] = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
 
@@ -42,19 +58,8 @@ class ProfileRidge(Model):
         return ("profile_db",)
 
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
-        inputs, target = profile_ratios_db(train["profile_db"]), torch.tensor(train["distance_m"]).double().log()
-        mean, offset = inputs.mean(0), target.mean()
-        left, singular, right = torch.linalg.svd(inputs - mean, full_matrices=False)
-        projected = left.T @ (target - offset)
-
-        def leave_one_out(strength: float) -> float:
-            kept = singular.square() / (singular.square() + strength)
-            leverage = left.square() @ kept + 1 / len(target)
-            return float(((target - offset - left @ (kept * projected)) / (1 - leverage)).square().mean())
-
-        strength = min(self.strengths, key=leave_one_out)
-        slope = right.T @ (singular / (singular.square() + strength) * projected)
-        return Fit({"slope": slope, "offset": offset - mean @ slope}, {"device": "cpu", "chosen": {"strength": strength}})
+        target = torch.tensor(train["distance_m"]).double().log()
+        return fit_ridge(profile_ratios_db(train["profile_db"]), target, self.strengths)
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
         return (profile_ratios_db(rows["profile_db"]) @ weights["slope"] + weights["offset"]).exp().numpy()

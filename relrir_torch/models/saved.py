@@ -33,13 +33,21 @@ class Preprocessing:
     @classmethod
     def of(cls, recipe: Recipe) -> "Preprocessing":
         """The steps of a data set's recipe."""
-        return cls(recipe.estimator, recipe.n_taps, recipe.signal.ultrasonic, recipe.devices.aligns, recipe.decay_fit_db)
+        return cls(
+            recipe.estimator,
+            recipe.n_taps,
+            recipe.signal.ultrasonic,
+            recipe.devices.aligns,
+            recipe.decay_fit_db,
+        )
 
 
 def save_model(folder: Path | str, model: Model, preprocessing: Preprocessing, about: str = "") -> None:
     """Write a fitted model. An earlier one in `folder` stays whole until this one is."""
     folder = Path(folder)
-    weights = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in model.weights.items()})
+    weights = safetensors.torch.save(
+        {name: tensor.contiguous().clone() for name, tensor in model.weights.items()}
+    )
     digest = hashlib.sha256(weights).hexdigest()
     with atomic_path(_weights_path(folder, digest)) as temporary:
         temporary.write_bytes(weights)
@@ -75,8 +83,14 @@ def load_model(folder: Path | str) -> tuple[Model, Preprocessing]:
     content = read_json(folder / "model.json", FORMAT_VERSION)
     try:
         raw = _weights_path(folder, content["weights_sha256"]).read_bytes()
-        require(hashlib.sha256(raw).hexdigest() == content["weights_sha256"], f"the weights in {folder} are damaged")
-        require(content["kind"] in KINDS, f"{folder} holds a {content['kind']}: import the module that defines it first")
+        require(
+            hashlib.sha256(raw).hexdigest() == content["weights_sha256"],
+            f"the weights in {folder} are damaged",
+        )
+        require(
+            content["kind"] in KINDS,
+            f"{folder} holds a {content['kind']}: import the module that defines it first",
+        )
         steps = _tuples(content["preprocessing"])
         steps["estimator"] = ESTIMATORS[steps.pop("estimator_kind")](**steps["estimator"])
         fitted = Fit(safetensors.torch.load(raw), {"about": content["about"]})

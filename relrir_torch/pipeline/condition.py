@@ -43,7 +43,9 @@ def condition_statistics(
             kept = tuple(other for other in fitted.features if other != feature)
             reduced = replace(fitted, features=kept, fitted=None)
             without_pct = evaluate(rows, {name: reduced}, ablation_runs, device, seed).errors_pct(name)
-            ablations.setdefault(name, {})[feature] = compare_errors(with_pct, without_pct) | {"n": len(with_pct)}
+            ablations.setdefault(name, {})[feature] = compare_errors(with_pct, without_pct) | {
+                "n": len(with_pct)
+            }
     return result | {
         "correlations": _listed(np.corrcoef([rows[name] for name in (*FEATURE_NAMES, "distance_m")])),
         "shap": {name: shap_values(model, train, shown) for name, model in papers.items()},
@@ -66,6 +68,12 @@ def _where_errors_lie(rows: Rows, evaluation: Evaluation) -> dict[str, Any]:
     bins = [max(round(np.ptp(axis) / cell_m), 1) for axis in (x_m, y_m)]
     floor = binned_statistic_2d(x_m, y_m, errors[mapped], bins=bins)
     return {
-        "by_distance": {"distance_m": by_distance(evaluation.distance_m)} | {k: by_distance(v) for k, v in errors.items()},
-        "floor": {"method": mapped, "x_m": floor.x_edge.tolist(), "y_m": floor.y_edge.tolist(), "error_pct": _listed(floor.statistic)},
+        "by_distance": {"distance_m": by_distance(evaluation.distance_m)}
+        | {k: by_distance(v) for k, v in errors.items()},
+        "floor": {
+            "method": mapped,
+            "x_m": floor.x_edge.tolist(),
+            "y_m": floor.y_edge.tolist(),
+            "error_pct": _listed(floor.statistic),
+        },
     }

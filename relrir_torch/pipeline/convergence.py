@@ -15,7 +15,9 @@ DISTANCE_M, N_TAPS, _STEP_S = 1.55, 20_000, 0.05
 def convergence(device: torch.device, seed: int) -> dict[str, np.ndarray]:
     """Error signal, NPM over time, and the true and final taps, at 1.55 m in the small room."""
     x, y, z = PAPER_ROOMS["small"].speaker_m
-    room = replace(PAPER_ROOMS["small"], wearable_m=(x + 0.8 * DISTANCE_M, y + 0.48 * DISTANCE_M, z + 0.36 * DISTANCE_M))
+    room = replace(
+        PAPER_ROOMS["small"], wearable_m=(x + 0.8 * DISTANCE_M, y + 0.48 * DISTANCE_M, z + 0.36 * DISTANCE_M)
+    )
     estimator = Ipnlms(n_taps=N_TAPS)
     recipe = Recipe(room=room, estimator=estimator, seed=seed)
     heard = record(recipe, torch.zeros(1, dtype=torch.int64, device=device))
@@ -27,7 +29,12 @@ def convergence(device: torch.device, seed: int) -> dict[str, np.ndarray]:
         state = result.state
         errors.append(result.error[0] / pair.far.std())
         misalignments.append(npm_db(truth, result.taps))
-    curves = {"error": torch.cat(errors), "npm_db": torch.cat(misalignments), "true_taps": truth[0], "taps": result.taps[0]}
+    curves = {
+        "error": torch.cat(errors),
+        "npm_db": torch.cat(misalignments),
+        "true_taps": truth[0],
+        "taps": result.taps[0],
+    }
     return {name: curve.cpu().numpy() for name, curve in curves.items()} | {
         "time_s": np.arange(pair.near.shape[-1]) / rate_hz,
         "npm_time_s": _STEP_S * np.arange(1, len(misalignments) + 1),

@@ -45,7 +45,9 @@ def _t60_correlation(cache_dir: Path, device: torch.device, seed: int) -> dict[s
         rows = dataset.load(["decay_db", "distance_m"])
         decay_db = torch.tensor(rows["decay_db"]).double()
         table[case] = {
-            f"{top} to {bottom} dB": np.corrcoef(decay_time_s(decay_db, 100, (top, bottom)), rows["distance_m"])[0, 1]
+            f"{top} to {bottom} dB": np.corrcoef(
+                decay_time_s(decay_db, 100, (top, bottom)), rows["distance_m"]
+            )[0, 1]
             for top, bottom in _FITS_DB
         }
     return table
@@ -65,8 +67,15 @@ def _srr_correlation(device: torch.device, seed: int) -> dict[str, dict[str, flo
         response_peaks = heard.scenes.near_rir.abs().amax(-1) / heard.scenes.far_rir.abs().amax(-1)
         levels = torch.stack([ratio, ratio / signal_peaks, ratio / response_peaks]).log10()
         parts.append(torch.cat([levels, heard.scenes.distance_m[None]]).cpu())
-    cases = ("Levels as simulated (ours)", "Each recording scaled to its peak", "Each response scaled to its peak")
-    return {case: {"small": value} for case, value in zip(cases, np.corrcoef(torch.cat(parts, -1))[-1], strict=False)}
+    cases = (
+        "Levels as simulated (ours)",
+        "Each recording scaled to its peak",
+        "Each response scaled to its peak",
+    )
+    return {
+        case: {"small": value}
+        for case, value in zip(cases, np.corrcoef(torch.cat(parts, -1))[-1], strict=False)
+    }
 
 
 def _gcc_phat_error(device: torch.device, seed: int) -> dict[str, dict[str, float]]:

@@ -40,7 +40,9 @@ class Evaluation:
 
     def errors_pct(self, method: str) -> np.ndarray:
         """Eq. (11) for each prediction."""
-        return relative_error_pct(torch.tensor(self.predicted_m[method]).double(), torch.tensor(self.distance_m)).numpy()
+        return relative_error_pct(
+            torch.tensor(self.predicted_m[method]).double(), torch.tensor(self.distance_m)
+        ).numpy()
 
     def summary(self) -> dict[str, Any]:
         """`relative_error_pct`, `error_m` and `interval`, each by method. One run has no variance."""
@@ -50,10 +52,17 @@ class Evaluation:
             runs = [float(errors[self.run == run].mean()) for run in np.unique(self.run)]
             variance = float(np.var(runs, ddof=1)) if len(runs) > 1 else None
             relative[method] = {"mean": float(np.mean(runs)), "variance": variance, "runs": runs}
-            metres[method] = {"mean": miss_m.mean(), "median": np.median(miss_m), "rms": np.sqrt(np.mean(miss_m**2))}
+            metres[method] = {
+                "mean": miss_m.mean(),
+                "median": np.median(miss_m),
+                "rms": np.sqrt(np.mean(miss_m**2)),
+            }
         for method, ends_m in self.interval_m.items():
             covered = (ends_m[:, 0] <= self.distance_m) & (self.distance_m <= ends_m[:, 1])
-            intervals[method] = {"coverage_pct": 100 * covered.mean(), "median_width_m": float(np.median(np.diff(ends_m)))}
+            intervals[method] = {
+                "coverage_pct": 100 * covered.mean(),
+                "median_width_m": float(np.median(np.diff(ends_m))),
+            }
         return {"relative_error_pct": relative, "error_m": metres, "interval": intervals}
 
 
@@ -77,7 +86,9 @@ def evaluate(
             split = split_for_run(folds, run)
             known, unknown = split.train, split.test
             train, validation = take(rows, split.train), take(rows, split.validation)
-            fitted = {name: model.fit(train, validation, device, seed + run) for name, model in models.items()}
+            fitted = {
+                name: model.fit(train, validation, device, seed + run) for name, model in models.items()
+            }
             del train, validation
         else:
             unknown = folds == np.unique(folds)[run]
@@ -91,4 +102,6 @@ def evaluate(
         first_models = first_models or fitted
     index = np.concatenate(tested)
     runs = np.repeat(np.arange(n_runs), [len(part) for part in tested])
-    return Evaluation(index, runs, rows["distance_m"][index], join_rows(predicted), join_rows(intervals), first_models)
+    return Evaluation(
+        index, runs, rows["distance_m"][index], join_rows(predicted), join_rows(intervals), first_models
+    )

@@ -56,13 +56,22 @@ class Reproduction:
         resolve_device(self.device)
         require(self.conditions, "there is no room or no signal to reproduce")
         require(self.n_positions >= MIN_POSITIONS, f"n_positions must be at least {MIN_POSITIONS}")
-        require(1 <= self.n_runs <= N_FOLDS and self.ablation_runs >= 1, "n_runs must be 1 to 10, ablation_runs at least 1")
+        require(
+            1 <= self.n_runs <= N_FOLDS and self.ablation_runs >= 1,
+            "n_runs must be 1 to 10, ablation_runs at least 1",
+        )
         for name, model in self.models.items():
-            require(set(model.columns) <= set(feature_table.COLUMNS), f"{name} needs more than the feature tables hold")
+            require(
+                set(model.columns) <= set(feature_table.COLUMNS),
+                f"{name} needs more than the feature tables hold",
+            )
         for name, recipe in {**self.conditions, **self.further}.items():
             require(isinstance(recipe.room, FixedRoom), f"{name} is not one fixed room")
             if self.tables_dir:
-                require((self.tables_dir / f"{name}.parquet").is_file(), f"{self.tables_dir} has no {name}.parquet")
+                require(
+                    (self.tables_dir / f"{name}.parquet").is_file(),
+                    f"{self.tables_dir} has no {name}.parquet",
+                )
 
 
 def _table(job: Reproduction, name: str, recipe: Recipe) -> Path:
@@ -102,15 +111,30 @@ def run_reproduction(job: Reproduction) -> dict[str, dict[str, Any]]:
     differences = None
     if job.differences:
         compute = functools.partial(explain_differences, job.cache_dir, device, seed)
-        differences = _remembered(job.out_dir / "statistics" / "differences.json", [GENERATOR_VERSION, seed], compute)
+        differences = _remembered(
+            job.out_dir / "statistics" / "differences.json", [GENERATOR_VERSION, seed], compute
+        )
 
     headline: dict[str, Any] = {"hardware": environment.hardware(device), "versions": environment.versions()}
     for name, result in statistics.items():
         node = functools.reduce(lambda parent, part: parent.setdefault(part, {}), name.split("."), headline)
-        node |= {key: result[key] for key in ("n_positions", "n_runs", "corpus", "synthetic_speech") if key in result}
-        node |= {method: {k: error[k] for k in ("mean", "variance")} for method, error in result["relative_error_pct"].items()}
-    write_json(job.out_dir / "paper.json", headline | ({"differences": differences} if differences else {}), RESULTS_VERSION)
-    write_paper_page(job.out_dir / "report.html", statistics, convergence(device, seed), differences, headline["hardware"])
+        node |= {
+            key: result[key]
+            for key in ("n_positions", "n_runs", "corpus", "synthetic_speech")
+            if key in result
+        }
+        node |= {
+            method: {k: error[k] for k in ("mean", "variance")}
+            for method, error in result["relative_error_pct"].items()
+        }
+    write_json(
+        job.out_dir / "paper.json",
+        headline | ({"differences": differences} if differences else {}),
+        RESULTS_VERSION,
+    )
+    write_paper_page(
+        job.out_dir / "report.html", statistics, convergence(device, seed), differences, headline["hardware"]
+    )
     return statistics
 
 
@@ -121,8 +145,11 @@ def summary_text(statistics: dict[str, dict[str, Any]]) -> str:
     for name, result in statistics.items():
         papers = paper.errors_pct(*name.split(".")[-2:])
         cells = [
-            f"{result['relative_error_pct'][method]['mean']:.2f}" + (f" ({papers[method]['mean']})" if method in papers else "")
+            f"{result['relative_error_pct'][method]['mean']:.2f}"
+            + (f" ({papers[method]['mean']})" if method in papers else "")
             for method in methods
         ]
         rows.append([name, result["n_positions"], *cells])
-    return "Mean relative error in % (the paper's)\n\n" + text_table(["condition", "positions", *methods], rows)
+    return "Mean relative error in % (the paper's)\n\n" + text_table(
+        ["condition", "positions", *methods], rows
+    )

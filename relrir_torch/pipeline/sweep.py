@@ -11,27 +11,47 @@ from relrir_torch.storage import read_json, write_json
 
 def record_job(folder: Path, sweep_id: str, overrides: list[str], failure: str | None) -> None:
     """Note a job's state; `failure` is None once it has finished well."""
-    write_json(folder / "job.json", {"sweep_id": sweep_id, "overrides": overrides, "failure": failure}, RESULTS_VERSION)
+    write_json(
+        folder / "job.json",
+        {"sweep_id": sweep_id, "overrides": overrides, "failure": failure},
+        RESULTS_VERSION,
+    )
 
 
 def summarise_sweep(folder: Path, sweep_id: str) -> tuple[str, int]:
     """Write `comparison.csv` and `comparison.png`. Returns the table as text, and how many jobs failed."""
     paths = sorted(folder.glob("*/job.json"), key=lambda path: path.parent.name.zfill(9))
     # The folder may also hold the jobs of an earlier, longer sweep.
-    jobs = {path.parent: job for path in paths if (job := read_json(path, RESULTS_VERSION))["sweep_id"] == sweep_id}
+    jobs = {
+        path.parent: job
+        for path in paths
+        if (job := read_json(path, RESULTS_VERSION))["sweep_id"] == sweep_id
+    }
     if not jobs:
         return "", 0
-    settings = {path: dict(each.partition("=")[::2] for each in job["overrides"]) for path, job in jobs.items()}
-    varied = [key for key in next(iter(settings.values())) if len({own.get(key) for own in settings.values()}) > 1]
+    settings = {
+        path: dict(each.partition("=")[::2] for each in job["overrides"]) for path, job in jobs.items()
+    }
+    varied = [
+        key for key in next(iter(settings.values())) if len({own.get(key) for own in settings.values()}) > 1
+    ]
     errors = {
-        path: {name: error["mean"] for name, error in read_json(path / "results.json", RESULTS_VERSION)["relative_error_pct"].items()}
+        path: {
+            name: error["mean"]
+            for name, error in read_json(path / "results.json", RESULTS_VERSION)["relative_error_pct"].items()
+        }
         for path, job in jobs.items()
         if job["failure"] is None
     }
     methods = list(dict.fromkeys(name for own in errors.values() for name in own))
     header = ["job", *varied, *methods, "failure"]
     rows = [
-        [path.name, *map(settings[path].get, varied), *map(errors.get(path, {}).get, methods), job["failure"] or ""]
+        [
+            path.name,
+            *map(settings[path].get, varied),
+            *map(errors.get(path, {}).get, methods),
+            job["failure"] or "",
+        ]
         for path, job in jobs.items()
     ]
     write_csv(folder / "comparison.csv", header, rows)

@@ -24,7 +24,10 @@ def convergence_figure(curves: dict[str, np.ndarray]) -> Figure:
     npm.set(title="B: misalignment", xlabel="Time (s)", ylabel="NPM (dB)")
     npm.legend()
     estimated.sharey(true)
-    for axes, name, title in ((true, "true_taps", "C: true response"), (estimated, "taps", "D: estimated response")):
+    for axes, name, title in (
+        (true, "true_taps", "C: true response"),
+        (estimated, "taps", "D: estimated response"),
+    ):
         axes.plot(curves["tap_ms"], curves[name], color=colour(0), linewidth=0.5)
         axes.set(title=title, xlabel="Delay (ms; the first 300 of 1,250)", ylabel="Tap value", xlim=(-5, 300))
     return figure
@@ -38,7 +41,14 @@ def correlation_figure(ours: list[list[float]]) -> Figure:
         values = np.array(matrix, float)
         image = axes.imshow(values, cmap="RdBu_r", vmin=-1, vmax=1)
         for (row, column), value in np.ndenumerate(values):
-            axes.text(column, row, f"{value:+.2f}", ha="center", va="center", color="white" if abs(value) > 0.6 else "black")
+            axes.text(
+                column,
+                row,
+                f"{value:+.2f}",
+                ha="center",
+                va="center",
+                color="white" if abs(value) > 0.6 else "black",
+            )
         axes.set_xticks(range(len(names)), names, rotation=30)
         axes.set_yticks(range(len(names)), names)
         axes.set_title(title)
@@ -57,7 +67,14 @@ def errors_figure(results: Results) -> Figure:
         for index, method in enumerate(methods):
             error, x = result["relative_error_pct"][method], place + (index - (len(methods) - 1) / 2) * width
             deviation = np.sqrt(error["variance"] or 0)
-            bars = axes.bar(x, error["mean"], width, yerr=deviation, color=colour(index), label=None if place else label(method))
+            bars = axes.bar(
+                x,
+                error["mean"],
+                width,
+                yerr=deviation,
+                color=colour(index),
+                label=None if place else label(method),
+            )
             if method in papers:
                 axes.plot(x + width / 3, papers[method]["mean"], "D", color="black", markerfacecolor="white")
             axes.bar_label(bars, fmt="%.1f", fontsize=9, padding=2)
@@ -78,7 +95,9 @@ def shap_figure(explanations: Results) -> Figure:
         for height, feature in enumerate(order):
             y = height + jitter.uniform(-0.3, 0.3, len(values))
             rank = 100 * rankdata(features[:, feature]) / len(values)
-            dots = axes.scatter(values[:, feature], y, c=rank, s=9, cmap="viridis", vmin=0, vmax=100, linewidths=0)
+            dots = axes.scatter(
+                values[:, feature], y, c=rank, s=9, cmap="viridis", vmin=0, vmax=100, linewidths=0
+            )
         axes.set_yticks(range(len(order)), [label(shap["names"][feature]) for feature in order])
         axes.set(title=label(model), xlabel=f"SHAP value ({shap['unit']})")
     figure.colorbar(dots, ax=row, label="Feature value (percentile)")
@@ -97,7 +116,14 @@ def distance_figure(results: Results) -> Figure:
         curves = dict(result["by_distance"])
         distance_m = np.array(curves.pop("distance_m"), float)
         for index, (method, errors) in enumerate(curves.items()):
-            axes.plot(distance_m, np.array(errors, float).clip(0.1), "o-", markersize=3, color=colour(index), label=label(method))
+            axes.plot(
+                distance_m,
+                np.array(errors, float).clip(0.1),
+                "o-",
+                markersize=3,
+                color=colour(index),
+                label=label(method),
+            )
         axes.set(title=name.replace(".", ", "), xlabel="Distance (m)", yscale="log")
         axes.yaxis.set_major_formatter("{x:g}")
     figure.supylabel("Mean relative error (%; lower values are drawn at 0.1)", fontsize=10)
@@ -113,8 +139,21 @@ def floor_figure(results: Results) -> Figure:
     for axes, errors, (name, result) in zip(grid.flat, maps, results.items(), strict=True):
         floor, room = result["floor"], result["recipe"]["room"]
         mesh = axes.pcolormesh(floor["x_m"], floor["y_m"], errors.T, cmap="viridis", vmin=0, vmax=top)
-        axes.plot(*room["speaker_m"][:2], "*", color="white", markeredgecolor="black", markersize=14, label="Loudspeaker")
-        axes.set(xlim=(0, room["size_m"][0]), ylim=(0, room["size_m"][1]), xlabel="x (m)", ylabel="y (m)", aspect="equal")
+        axes.plot(
+            *room["speaker_m"][:2],
+            "*",
+            color="white",
+            markeredgecolor="black",
+            markersize=14,
+            label="Loudspeaker",
+        )
+        axes.set(
+            xlim=(0, room["size_m"][0]),
+            ylim=(0, room["size_m"][1]),
+            xlabel="x (m)",
+            ylabel="y (m)",
+            aspect="equal",
+        )
         axes.set_title(name.replace(".", ", "))
     figure.colorbar(mesh, ax=grid, label=f"{label(floor['method'])}: mean relative error (%)", extend="max")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center")

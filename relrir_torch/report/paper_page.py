@@ -19,7 +19,11 @@ _DIFFERENCES = {
 
 
 def write_paper_page(
-    path: Path, statistics: Results, curves: dict[str, np.ndarray], differences: dict[str, Any] | None, hardware: str
+    path: Path,
+    statistics: Results,
+    curves: dict[str, np.ndarray],
+    differences: dict[str, Any] | None,
+    hardware: str,
 ) -> None:
     """Write the report. Conditions without ablations are listed as further ones."""
     main = {name: result for name, result in statistics.items() if "ablations" in result}
@@ -38,20 +42,28 @@ def write_paper_page(
     )
     page.figure(paper_figures.convergence_figure(curves), "Error, misalignment, true and estimated response")
     first = next(iter(main))
-    page.section("Table 1: correlations", f"Ours are for {first.replace('.', ', ')}. The paper's are for white noise.")
+    page.section(
+        "Table 1: correlations", f"Ours are for {first.replace('.', ', ')}. The paper's are for white noise."
+    )
     page.figure(paper_figures.correlation_figure(main[first]["correlations"]), "Two correlation matrices")
 
     for signal in dict.fromkeys(name.split(".")[1] for name in main):
         own = {name: result for name, result in main.items() if name.endswith(f".{signal}")}
         errors_name, shap_name, words = _FIGURES.get(signal, ("Further", "Further", signal))
-        page.section(f"{errors_name}: errors with {words}", "Whiskers are one standard deviation across runs.")
+        page.section(
+            f"{errors_name}: errors with {words}", "Whiskers are one standard deviation across runs."
+        )
         page.figure(paper_figures.errors_figure(own), "Relative error by room and method")
         _errors_table(page, own)
         name, result = next(iter(own.items()))
         page.section(
             f"{shap_name}: SHAP with {words}",
             f"The {name.split('.')[0]} room's test positions in the first run."
-            + (" In the paper, sparseness and T60 lead, and C50 and SRR add little." if signal == "white" else ""),
+            + (
+                " In the paper, sparseness and T60 lead, and C50 and SRR add little."
+                if signal == "white"
+                else ""
+            ),
         )
         if result["shap"]:
             page.figure(paper_figures.shap_figure(result["shap"]), "SHAP values of both models")
@@ -61,13 +73,23 @@ def write_paper_page(
     page.figure(paper_figures.distance_figure(main), "Relative error against distance")
     page.figure(paper_figures.floor_figure(main), "Relative error over the floor plan")
     if further := {name: result for name, result in statistics.items() if name not in main}:
-        page.section("Further conditions", "Walls set by Sabine's formula, and the 15-20 kHz probe with air absorption.")
+        page.section(
+            "Further conditions",
+            "Walls set by Sabine's formula, and the 15-20 kHz probe with air absorption.",
+        )
         _errors_table(page, further)
     if differences:
-        page.section("Where we differ", f"One change at a time, on {differences['n_positions']} positions with white noise.")
+        page.section(
+            "Where we differ",
+            f"One change at a time, on {differences['n_positions']} positions with white noise.",
+        )
         for key, caption in _DIFFERENCES.items():
             cases = differences[key]
-            page.table(caption, ["Case", *next(iter(cases.values()))], [[case, *row.values()] for case, row in cases.items()])
+            page.table(
+                caption,
+                ["Case", *next(iter(cases.values()))],
+                [[case, *row.values()] for case, row in cases.items()],
+            )
     page.write(path)
 
 
@@ -83,7 +105,9 @@ def _errors_table(page: Page, results: Results) -> None:
         rows.append([name.replace(".", ", "), result["n_positions"], result["n_runs"], *ours])
         if papers := paper.errors_pct(*name.split(".")[-2:]):
             rows.append(["\N{EM SPACE}paper", 30000, 10, *(cell(papers.get(method)) for method in methods)])
-    page.table("Relative error in %: mean (variance)", ["Condition", "Positions", "Runs", *map(label, methods)], rows)
+    page.table(
+        "Relative error in %: mean (variance)", ["Condition", "Positions", "Runs", *map(label, methods)], rows
+    )
 
 
 def _ablations(page: Page, results: Results) -> None:
@@ -96,13 +120,26 @@ def _ablations(page: Page, results: Results) -> None:
         "Student's test is the paper's. The paired test uses the fact that both models saw the same positions. "
         "The p-values are not corrected for the number of tests.",
     )
-    header = ["Model", "Left out", "With (%)", "Without (%)", "Positions", "Student p", "Paired p", "Paper's p"]
+    header = [
+        "Model",
+        "Left out",
+        "With (%)",
+        "Without (%)",
+        "Positions",
+        "Student p",
+        "Paired p",
+        "Paper's p",
+    ]
     for name, result in results.items():
         room, signal = name.split(".")
         rows = [
             [
                 *(label(model), label(feature), test["with_pct"], test["without_pct"], test["n"]),
-                *(p_text(test["student_p"]), p_text(test["paired_p"]), paper.p_value(room, signal, model, feature)),
+                *(
+                    p_text(test["student_p"]),
+                    p_text(test["paired_p"]),
+                    paper.p_value(room, signal, model, feature),
+                ),
             ]
             for model, tests in result["ablations"].items()
             for feature, test in tests.items()

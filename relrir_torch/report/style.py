@@ -7,7 +7,6 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from relrir_torch.errors import require
 from relrir_torch.storage import atomic_path
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
@@ -37,7 +36,9 @@ def label(name: str) -> str:
     return LABELS.get(name, name).replace("$", r"\$")
 
 
-def panels(n_rows: int = 1, n_columns: int = 1, size: tuple[float, float] = (4, 3.2), **shared: Any) -> tuple[Figure, Any]:
+def panels(
+    n_rows: int = 1, n_columns: int = 1, size: tuple[float, float] = (4, 3.2), **shared: Any
+) -> tuple[Figure, Any]:
     """A figure, made without pyplot's global state, and its axes of shape (n_rows, n_columns)."""
     figure = Figure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained", dpi=110)
     axes = figure.subplots(n_rows, n_columns, squeeze=False, **shared)
@@ -47,14 +48,8 @@ def panels(n_rows: int = 1, n_columns: int = 1, size: tuple[float, float] = (4, 
     return figure, axes
 
 
-def check_plot_path(path: Path | str) -> None:
-    """Raise unless the name has a suffix that `save_figure` can write."""
-    require(Path(path).suffix.lower() in (".png", ".pdf", ".svg", ".jpg"), f"{path} must end in .png, .pdf, .svg or .jpg")
-
-
 def save_figure(figure: Figure, path: Path | str) -> None:
     """Write atomically, in the format of the suffix."""
-    check_plot_path(path)
     with atomic_path(Path(path)) as temporary:
         figure.savefig(temporary)
 

@@ -3,7 +3,16 @@
 from relrir_torch.simulate.air import air_attenuation_db_m
 from relrir_torch.simulate.diffuse import Diffusion
 from relrir_torch.simulate.images import Directivity
+from relrir_torch.simulate.motion import Trajectory, moving_microphone
 from relrir_torch.simulate.shoebox import shoebox_rirs
 from relrir_torch.simulate.walls import reflection_for_t60
 
-__all__ = ["Diffusion", "Directivity", "air_attenuation_db_m", "reflection_for_t60", "shoebox_rirs"]
+__all__ = [
+    "Diffusion",
+    "Directivity",
+    "Trajectory",
+    "air_attenuation_db_m",
+    "moving_microphone",
+    "reflection_for_t60",
+    "shoebox_rirs",
+]

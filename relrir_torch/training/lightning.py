@@ -72,10 +72,15 @@ class _Task(pl.LightningModule):
 
     def configure_optimizers(self) -> Any:
         rate, schedulers = self.regime.learning_rate, torch.optim.lr_scheduler
-        optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=self.regime.weight_decay, fused=True)
+        optimizer = torch.optim.AdamW(
+            self.parameters(), rate, weight_decay=self.regime.weight_decay, fused=True
+        )
         if self.regime.patience is None:
             steps = max(int(self.trainer.estimated_stepping_batches), 10)
-            schedule = {"scheduler": schedulers.OneCycleLR(optimizer, rate, steps, pct_start=0.15), "interval": "step"}
+            schedule = {
+                "scheduler": schedulers.OneCycleLR(optimizer, rate, steps, pct_start=0.15),
+                "interval": "step",
+            }
         else:
             halving = schedulers.ReduceLROnPlateau(optimizer, factor=0.5, patience=1)
             schedule = {"scheduler": halving, "monitor": "validation_loss"}
@@ -83,7 +88,12 @@ class _Task(pl.LightningModule):
 
 
 def fit_network(
-    network: torch.nn.Module, loss: Loss, train: Tensors, validation: Tensors, regime: Regime, device: torch.device
+    network: torch.nn.Module,
+    loss: Loss,
+    train: Tensors,
+    validation: Tensors,
+    regime: Regime,
+    device: torch.device,
 ) -> tuple[list[float], str]:
     """Train `network` in place, and leave it on the CPU with its best weights.
 
@@ -98,7 +108,9 @@ def fit_network(
     ):
         warnings.filterwarnings("ignore", module="pytorch_lightning")  # advice on loaders and loggers
         task = _Task(network.train(), loss, regime, bar)
-        stopping = pl.callbacks.EarlyStopping("validation_loss", patience=regime.patience or regime.max_epochs)
+        stopping = pl.callbacks.EarlyStopping(
+            "validation_loss", patience=regime.patience or regime.max_epochs
+        )
         trainer = pl.Trainer(
             accelerator=device.type,
             devices=[device.index or 0] if device.type == "cuda" else 1,

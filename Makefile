@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ARGS ?=
+
+.PHONY: setup run test lint gpu-check
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -e '.[dev]'
+	touch $@
+
+run: setup
+	$(BIN)/python scripts/train.py $(ARGS)
+
+test: setup
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# This installs nothing: a GPU host's torch is usually built for its driver. It uses .venv if
+# there is one. Tests of XGBoost, Lightning and gpuRIR skip where those are missing.
+GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+
+gpu-check:
+	$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'error: torch finds no CUDA GPU')"
+	$(GPU_PYTHON) -m pytest tests/gpu tests/identify/test_ipnlms.py -m gpu $(ARGS)
+	$(GPU_PYTHON) -m relrir_torch.cli.bench --device cuda --out outputs/gpu_benchmark.json

@@ -1,0 +1,23 @@
+defaults:
+  - override hydra/job_logging: none
+  - _self_
+
+signals: [white, speech]
+signal:
+  corpus: null # a folder, or ljspeech; null is the built-in synthetic sample
+n_walks: 6 # each in its own random room
+duration_s: 35 # the wearer stands still for the first 5 s
+top_speed_m_s: 1.0
+snr_db: 20
+seed: 0
+out_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+cache_dir: null
+
+hydra:
+  job:
+    name: track
+  output_subdir: null
+  run:
+    dir: ${out_dir}
+  sweep:
+    dir: ${out_dir}

@@ -1,0 +1,106 @@
+"""One channel of a recording, of any length, read in excerpts."""
+
+import hashlib
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from relrir_torch.audio.decode import decode
+from relrir_torch.dsp import read_resampled
+from relrir_torch.errors import require
+
+_IN_MEMORY_BYTES = 2**25
+_RATES_HZ = (8_000, 384_000)
+
+
+class Recording:
+    """Samples at their own rate and level. Past 32 MB they wait in a temporary file, not in memory.
+
+    Attributes:
+        name: For messages.
+        peak: The largest magnitude.
+        digest: Equal for recordings with equal samples.
+        n_channels: How many the file had.
+    """
+
+    def __init__(self, name: str, blocks: Iterable[tuple[np.ndarray, int]], channel: int = 1) -> None:
+        """Keep one `channel`, counted from 1, of (frames, channels) blocks that come with their rate."""
+        self.name, self.n_samples, self.peak = name, 0, 0.0
+        self._store = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._store.close)
+        digest = hashlib.sha256()
+        for block, self.sample_rate_hz in blocks:
+            self.n_channels = block.shape[1]
+            require(
+                1 <= channel <= self.n_channels, f"{name} has no channel {channel}: it has {self.n_channels}"
+            )
+            samples = np.ascontiguousarray(block[:, channel - 1], np.float32)
+            self._store.write(samples.data)
+            digest.update(samples.data)
+            self.n_samples += len(samples)
+            self.peak = max(self.peak, float(np.abs(samples).max()))
+        self.digest = digest.hexdigest()
+        require(
+            _RATES_HZ[0] <= self.sample_rate_hz <= _RATES_HZ[1],
+            f"{name} is sampled at {self.sample_rate_hz} Hz; the bandwidth of 8 to 384 kHz sampling is needed",
+        )
+
+    @classmethod
+    def open(cls, path: Path | str, channel: int = 1) -> "Recording":
+        """Decode a sound file."""
+
+        def blocks() -> Iterator[tuple[np.ndarray, int]]:
+            with tqdm(
+                desc=f"reading {Path(path).name}", unit="s", unit_scale=True, delay=2, leave=False
+            ) as bar:
+                for block, rate_hz in decode(Path(path)):
+                    bar.update(len(block) / rate_hz)
+                    yield block, rate_hz
+
+        return cls(str(path), blocks(), channel)
+
+    @classmethod
+    def from_samples(
+        cls, samples: torch.Tensor | np.ndarray, sample_rate_hz: int, name: str = "samples"
+    ) -> "Recording":
+        """Wrap samples of shape (time,)."""
+        values = torch.as_tensor(samples).detach().cpu().float()
+        require(
+            values.ndim == 1 and len(values), f"{name} must have shape (time,), got {tuple(values.shape)}"
+        )
+        require(values.isfinite().all(), f"{name} holds NaN or infinite samples")
+        return cls(name, [(values.numpy()[:, None], sample_rate_hz)])
+
+    @property
+    def duration_s(self) -> float:
+        """The length by its own clock."""
+        return self.n_samples / self.sample_rate_hz
+
+    def read(self, start: int, length: int, sample_rate_hz: int | None = None) -> torch.Tensor:
+        """`length` samples from `start`, both counted at `sample_rate_hz`. Zero outside the recording."""
+        return read_resampled(
+            self._read, self.sample_rate_hz, sample_rate_hz or self.sample_rate_hz, start, length
+        )
+
+    def _read(self, start: int, length: int) -> torch.Tensor:
+        samples = np.zeros(length, np.float32)
+        first, last = max(start, 0), min(start + length, self.n_samples)
+        if first < last:
+            self._store.seek(4 * first)
+            self._store.readinto(samples[first - start : last - start].data.cast("B"))
+        return torch.from_numpy(samples)
+
+
+Source = Recording | Path | str
+
+
+def as_recording(source: Source, channel: int | None = None) -> Recording:
+    """A recording as it is, or a file's `channel`; by default its first, since mixing would comb-filter."""
+    return (
+        source if isinstance(source, Recording) else Recording.open(source, 1 if channel is None else channel)
+    )

@@ -1,0 +1,129 @@
+"""The CPU paths beside pyroomacoustics and eager torch."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from relrir_torch.benchmarks.timing import seconds_each
+from relrir_torch.generate import PAPER_ROOMS, FixedRoom
+from relrir_torch.identify import ipnlms
+from relrir_torch.identify.adaptive.cpu_sweep import LANES
+from relrir_torch.randomness import Draws
+from relrir_torch.simulate import shoebox_rirs
+from relrir_torch.threads import map_rows
+
+CPU = torch.device("cpu")
+N_TAPS = 20_000
+_MULTIPLIES_PER_UPDATE = 5
+
+
+@intrinsic
+def _multiply_adds(_typing: Any, count: Any, factor: Any) -> Any:
+    """`count` rounds of six independent vector multiply-adds, all in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, zero = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)(0)
+        kind = ir.FunctionType(vector, [vector] * 3)
+        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+        first = builder.insert_element(vector(None), args[1], zero)
+        scale = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        chains = [
+            cgutils.alloca_once_value(builder, vector([float(16 * k + j) for j in range(LANES)]))
+            for k in range(6)
+        ]
+        with cgutils.for_range(builder, args[0]):
+            for chain in chains:
+                builder.store(builder.call(fused, [builder.load(chain), scale, scale]), chain)
+        total = functools.reduce(builder.fadd, map(builder.load, chains))
+        return functools.reduce(
+            builder.fadd, [builder.extract_element(total, zero.type(j)) for j in range(LANES)]
+        )
+
+    return numba.float32(numba.intp, numba.float32), generate
+
+
+@numba.njit(nogil=True)
+def _burn(count: int, factor: float) -> float:
+    return _multiply_adds(count, factor)
+
+
+def ipnlms_speeds() -> dict[str, Any]:
+    """Tap-updates per second at 20,000 taps. The arithmetic limit is this CPU's measured multiply-add rate over five."""
+    import pyroomacoustics
+
+    n_threads, generator = torch.get_num_threads(), torch.Generator().manual_seed(0)
+    near, far = torch.randn(2, 4 * n_threads, 64_000, generator=generator)
+
+    def peer() -> None:
+        nlms = pyroomacoustics.adaptive.NLMS(N_TAPS, mu=0.3)
+        for x, y in zip(near[0, :6000].tolist(), far[0, :6000].tolist(), strict=True):
+            nlms.update(x, y)
+
+    def eager(batch: int) -> None:
+        ipnlms(
+            *(each[:1, : 8000 // batch].expand(batch, -1) for each in (near, far)),
+            n_taps=N_TAPS,
+            backend="reference",
+        )
+
+    works: dict[str, Any] = {
+        "kernel": (lambda: ipnlms(near, far, n_taps=N_TAPS), near.numel() * N_TAPS),
+        "pyroomacoustics_nlms": (peer, 6000 * N_TAPS),
+        "arithmetic_limit": (
+            lambda: map_rows(lambda _: _burn(50_000_000, np.float32(0.5)), n_threads),
+            n_threads * 50_000_000 * 6 * LANES / _MULTIPLIES_PER_UPDATE,
+        ),
+    } | {f"eager_torch_{batch}": (functools.partial(eager, batch), 8000 * N_TAPS) for batch in (8, 32)}
+    seconds = seconds_each({name: work for name, (work, _) in works.items()}, CPU, 7)
+    rates = {name: updates / seconds[name] / 1e9 for name, (_, updates) in works.items()}
+    rates["eager_torch"] = max(rates.pop("eager_torch_8"), rates.pop("eager_torch_32"))
+    return {
+        "giga_tap_updates_per_s": rates,
+        "times_pyroomacoustics": rates["kernel"] / rates["pyroomacoustics_nlms"],
+        "times_eager_torch": rates["kernel"] / rates["eager_torch"],
+        "share_of_arithmetic_limit_pct": 100 * rates["kernel"] / rates["arithmetic_limit"],
+    }
+
+
+def room_speeds(room: FixedRoom, batch: int = 64) -> dict[str, float]:
+    """Milliseconds per response. pyroomacoustics gets the same walls, and the order that it picks for this T60."""
+    import pyroomacoustics
+
+    mics_m = room.scenes(Draws(0, torch.arange(batch)), 16_000).position_m
+    order = pyroomacoustics.inverse_sabine(room.t60_s, room.size_m)[1]
+    n_peer = 4  # several microphones share one list of images
+
+    def peer() -> None:
+        walls = pyroomacoustics.Material(1 - room.wall_reflection**2)
+        box = pyroomacoustics.ShoeBox(room.size_m, fs=16_000, materials=walls, max_order=order)
+        box.add_source(room.speaker_m)
+        box.add_microphone_array(mics_m[:n_peer].numpy().T)
+        box.compute_rir()
+
+    def ours() -> None:
+        n_taps = round(room.filter_s * 16_000)
+        shoebox_rirs(
+            room.size_m, room.speaker_m, mics_m, t60_s=room.t60_s, n_taps=n_taps, sample_rate_hz=16_000
+        )
+
+    seconds = seconds_each({"ours": ours, "peer": peer}, CPU, 3)
+    ours_ms, peer_ms = 1000 * seconds["ours"] / batch, 1000 * seconds["peer"] / n_peer
+    return {
+        "ms_per_response": ours_ms,
+        "pyroomacoustics_ms": peer_ms,
+        "times_pyroomacoustics": peer_ms / ours_ms,
+    }
+
+
+def measure() -> Iterator[tuple[str, Any]]:
+    """Each result as it becomes known."""
+    yield "ipnlms", ipnlms_speeds()
+    for name, room in PAPER_ROOMS.items():
+        yield f"{name}_room", room_speeds(room)

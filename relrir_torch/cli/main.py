@@ -1,0 +1,170 @@
+"""The `relrir` command. Nothing heavy is imported until a subcommand runs, so --help is instant."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from relrir_torch.cli.failure import one_line_errors
+from relrir_torch.clocks import CLOCKS
+from relrir_torch.errors import InputError
+
+_HYDRA_COMMANDS = {
+    "train": "run the paper's experiment, or a sweep: relrir train room=large signal=speech",
+    "generate": "fill the cache with a data set, or one part of it",
+    "reproduce": "redo every table and figure of the paper as an HTML report",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _pair(command: argparse.ArgumentParser, *clocks: str) -> None:
+    command.add_argument(
+        "near", metavar="NEAR", help="the recording beside the loudspeaker, or the signal played"
+    )
+    command.add_argument(
+        "far", metavar="FAR", nargs="?", help="the other device's; omit if NEAR has both channels"
+    )
+    command.add_argument(
+        "--clock", metavar="MODE", help="; ".join(f"{name}: {CLOCKS[name]}" for name in clocks)
+    )
+    command.add_argument(
+        "--latency-ms", type=float, default=0.0, metavar="MS", help="shared clock: FAR's known extra delay"
+    )
+    _channels(command)
+
+
+def _channels(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--channel", type=int, metavar="N", help="the channel of every file, from 1 (default 1)"
+    )
+    command.add_argument("--near-channel", type=int, metavar="N", help="the near file's channel")
+    command.add_argument("--far-channel", type=int, metavar="N", help="the far file's channel")
+
+
+def _air(command: argparse.ArgumentParser, *offsets: str) -> None:
+    for name in offsets:
+        command.add_argument(
+            name, type=float, default=0.0, metavar="M", help="loudspeaker to its own microphone (default 0)"
+        )
+    command.add_argument(
+        "--temperature-c", type=float, default=20.0, metavar="T", help="of the air (default 20)"
+    )
+
+
+def _output(command: argparse.ArgumentParser, plot: bool = True) -> None:
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
+    if plot:
+        command.add_argument("--plot", type=Path, metavar="FILE", help="draw it to a .png, .pdf or .svg file")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Every subcommand with its options."""
+    parser = _Parser(prog="relrir", description="Acoustic ranging from relative room impulse responses.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def add(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    command = add("estimate", "the distance between two devices, from their recordings")
+    _pair(command, *CLOCKS)
+    command.add_argument(
+        "--model", type=Path, metavar="DIR", help="from calibrate or train (default: the general one)"
+    )
+    _air(command, "--near-offset-m", "--far-offset-m")
+    _output(command)
+
+    command = add("calibrate", "fit a room from a few tape-measured recordings")
+    command.add_argument(
+        "manifest", type=Path, metavar="MANIFEST.csv", help="columns near, far and distance_m"
+    )
+    command.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model's folder")
+    command.add_argument("--force", action="store_true", help="replace a model that is there")
+    _channels(command)
+    _output(command, plot=False)
+
+    command = add("probe", "write the sound to play")
+    command.add_argument("kind", nargs="?", default="white", choices=("white", "inaudible", "two-way"))
+    command.add_argument(
+        "--out", type=Path, default=Path("probe.wav"), metavar="FILE", help="default probe.wav"
+    )
+    command.add_argument(
+        "--seconds", type=float, default=10.0, metavar="S", help="of each sound (default 10)"
+    )
+    command.add_argument("--force", action="store_true", help="replace existing files")
+
+    command = add("demo", "simulate a pair of files, and estimate their distance")
+    command.add_argument("--clock", choices=tuple(CLOCKS), help="default: each in turn")
+    command.add_argument("--distance-m", type=float, default=2.5, metavar="M", help="default 2.5")
+    command.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder called demo")
+    command.add_argument("--force", action="store_true", help="replace existing files")
+
+    command = add("track", "the distance of a moving wearer over time")
+    _pair(command, "shared", "unknown")
+    command.add_argument(
+        "--out", type=Path, metavar="FILE.csv", help="time_s, distance_m, low_m, high_m (default: print)"
+    )
+    command.add_argument(
+        "--start-m", type=float, metavar="M", help="unknown clock: the distance while still for the first 5 s"
+    )
+    command.add_argument("--smooth", action="store_true", help="let later sound correct earlier rows")
+    command.add_argument(
+        "--max-distance-m", type=float, default=12.0, metavar="M", help="the search range (default 12)"
+    )
+    _air(command, "--near-offset-m")
+    _output(command)
+
+    command = add("rank", "order unsynchronised microphones from nearest to farthest")
+    command.add_argument(
+        "near", metavar="NEAR", help="the recording beside the loudspeaker, or the signal played"
+    )
+    command.add_argument("fars", metavar="FAR", nargs="+", help="one recording per microphone")
+    _channels(command)
+    _output(command)
+
+    command = add("geometry", "device coordinates from pairwise distances or from recordings")
+    command.add_argument(
+        "inputs", metavar="FILE", nargs="+", help="a table of a, b, distance_m; or one recording per device"
+    )
+    command.add_argument("--dimensions", type=int, choices=(2, 3), default=3, help="default 3")
+    command.add_argument(
+        "--anchors", type=Path, metavar="FILE.csv", help="known positions: name, x_m, y_m, z_m"
+    )
+    command.add_argument(
+        "--tolerance-m", type=float, default=0.1, metavar="M", help="a good distance's largest error (0.1)"
+    )
+    command.add_argument("--channel", type=int, metavar="N", help="the channel of every recording, from 1")
+    _air(command, "--offset-m")
+    _output(command)
+
+    command = add("scene", "the relative features over time, and when the path changed")
+    _pair(command, "shared", "unknown")
+    _output(command)
+
+    for name, summary in _HYDRA_COMMANDS.items():
+        add(name, summary)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run a subcommand."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    with one_line_errors():
+        if words and words[0] in _HYDRA_COMMANDS:
+            sys.argv = [f"relrir {words[0]}", *words[1:]]
+            importlib.import_module(f"relrir_torch.cli.{words[0]}").main()
+            return
+        parser = build_parser()
+        arguments = parser.parse_args(words)
+        if not arguments.command:
+            parser.print_help()
+            return
+        module = (
+            "ranging" if arguments.command in ("estimate", "calibrate", "probe", "demo") else "applications"
+        )
+        getattr(importlib.import_module(f"relrir_torch.cli.{module}"), arguments.command)(arguments)

@@ -1,0 +1,52 @@
+"""What the commands on recordings share: channel options, and printing and drawing their results."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from relrir_torch.errors import require
+
+JSON_VERSION = 1
+
+
+def channels(arguments: Namespace) -> dict[str, int | None]:
+    """`near_channel` and `far_channel`, each falling back on --channel."""
+    own = {name: getattr(arguments, name) for name in ("near_channel", "far_channel")}
+    return {name: arguments.channel if value is None else value for name, value in own.items()}
+
+
+def options(arguments: Namespace, *names: str) -> dict[str, Any]:
+    """Options that the Python function takes under the same names."""
+    return {name: getattr(arguments, name) for name in names}
+
+
+def check_output(path: Path | None, *suffixes: str) -> None:
+    """Refuse, before any work, a name that a recording or a folder could have."""
+    if path:
+        require(
+            path.suffix.lower() in suffixes and not path.is_dir(),
+            f"{path} must be a file ending in {', '.join(suffixes)}",
+        )
+
+
+def check_plot(arguments: Namespace) -> None:
+    """`check_output` for --plot."""
+    check_output(arguments.plot, ".png", ".pdf", ".svg", ".jpg")
+
+
+def draw(arguments: Namespace, figure_name: str, result: Any) -> None:
+    """Write --plot, if it was given, with that function of `ranging_figures`."""
+    if arguments.plot:
+        from relrir_torch.report import ranging_figures, style  # matplotlib takes half a second to load
+
+        style.save_figure(getattr(ranging_figures, figure_name)(result), arguments.plot)
+
+
+def show(arguments: Namespace, content: dict[str, Any], text: str) -> None:
+    """Print JSON or text."""
+    print(
+        json.dumps({"format_version": JSON_VERSION, **content}, indent=1, allow_nan=False)
+        if arguments.json
+        else text
+    )

@@ -1,0 +1,74 @@
+"""`relrir estimate`, `calibrate`, `probe` and `demo`."""
+
+import itertools
+import shlex
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from relrir_torch import ranging
+from relrir_torch.cli.output import channels, check_plot, draw, options, show
+from relrir_torch.clocks import CLOCKS
+from relrir_torch.pipeline.demo import SPACING_M, write_demo
+
+
+def _estimate_text(result: ranging.Estimate) -> str:
+    lines = [
+        f"distance  {result.distance_m:.3f} m  (90% interval {result.interval_m[0]:.3f} to {result.interval_m[1]:.3f} m)",
+        f"method    {result.method}",
+        f"clock     {result.clock}: offset {result.offset_s:+.4f} s, drift {result.drift_ppm:+.2f} ppm",
+        "features  " + ", ".join(f"{name} {value:.2f}" for name, value in result.features.items()),
+    ]
+    if result.model_distance_m is not None:
+        lines.append(f"model     {result.model_distance_m:.3f} m")
+    return "\n".join(lines + [f"note      {note}" for note in result.notes])
+
+
+def estimate(arguments: Namespace) -> None:
+    """Two recordings in, a distance out."""
+    check_plot(arguments)
+    settings = options(
+        arguments, "clock", "model", "near_offset_m", "far_offset_m", "temperature_c", "latency_ms"
+    )
+    result = ranging.estimate_distance(arguments.near, arguments.far, **settings | channels(arguments))
+    draw(arguments, "estimate_figure", result)
+    show(arguments, result.as_dict(), _estimate_text(result))
+
+
+def calibrate(arguments: Namespace) -> None:
+    """Fit a room."""
+    result = ranging.calibrate(
+        arguments.manifest, arguments.out, overwrite=arguments.force, **channels(arguments)
+    )
+    general = (
+        "" if result.general_error_pct is None else f"  general model   {result.general_error_pct:5.1f}%\n"
+    )
+    text = (
+        f"Cross-validated error over {result.n_recordings} recordings at {result.n_distances} distances:\n"
+        f"  calibrated      {result.error_pct:5.1f}%\n{general}  a constant      {result.constant_error_pct:5.1f}%\n"
+        f"The 90% interval is a factor of {result.interval_factor:.2f} either way. Use it with:\n"
+        f"  relrir estimate NEAR FAR --clock unknown --model {shlex.quote(str(arguments.out))}"
+    )
+    show(arguments, asdict(result), text)
+
+
+def probe(arguments: Namespace) -> None:
+    """Write the sound to play."""
+    for path in ranging.write_probe(arguments.out, arguments.kind, arguments.seconds, arguments.force):
+        print(f"Wrote {path}")
+
+
+def demo(arguments: Namespace) -> None:
+    """Simulate files and estimate them."""
+    names = (Path("demo" if number == 1 else f"demo-{number}") for number in itertools.count(1))
+    folder = arguments.out or next(name for name in names if not name.exists())
+    print(f"A simulated room, with the devices {arguments.distance_m:.3f} m apart.")
+    for clock in [arguments.clock] if arguments.clock else CLOCKS:
+        near, far = write_demo(folder, clock, arguments.distance_m, arguments.force)
+        sides = {"shared": ["near"], "two-way": ["near", "far"], "unknown": []}[clock]
+        flags = [word for side in sides for word in (f"--{side}-offset-m", str(SPACING_M))]
+        print("\n$", shlex.join(["relrir", "estimate", str(near), str(far), "--clock", clock, *flags]))
+        result = ranging.estimate_distance(
+            near, far, clock=clock, near_offset_m=SPACING_M, far_offset_m=SPACING_M
+        )
+        print(_estimate_text(result))

@@ -1,0 +1,24 @@
+"""`scripts/track.py`."""
+
+from omegaconf import DictConfig
+
+from relrir_torch.audio.corpus import load_corpus
+from relrir_torch.cli.config import cache_dir, construct, pick, plain
+from relrir_torch.cli.launch import job_dir, launch
+from relrir_torch.pipeline.track_evaluation import TrackEvaluation, evaluate_tracking, tracking_text
+
+
+def track(composed: DictConfig) -> None:
+    """One evaluation."""
+    config = plain(composed)
+    corpus = (
+        load_corpus(config["signal"]["corpus"], cache_dir(config)) if "speech" in config["signals"] else None
+    )
+    settings = pick(config, "signals", "n_walks", "duration_s", "top_speed_m_s", "snr_db", "seed")
+    results = evaluate_tracking(construct(TrackEvaluation, "", settings, corpus=corpus, out_dir=job_dir()))
+    print(f"{tracking_text(results)}\n\nWritten to {job_dir()}")
+
+
+def main() -> None:
+    """Run it under Hydra."""
+    launch("track", track)

@@ -1,0 +1,75 @@
+"""Random rooms with a wearer who walks, stands and turns."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import torch
+
+from relrir_torch.dsp import convolve
+from relrir_torch.generate.random_rooms import MARGIN_M, NEAR_OFFSET_M, RandomRooms
+from relrir_torch.generate.room import RIR_LEAD_TAPS, draw_position_m, played_rir
+from relrir_torch.generate.signals import SAMPLE_RATE_HZ
+from relrir_torch.randomness import Draws
+from relrir_torch.simulate.geometry import Values
+from relrir_torch.simulate.motion import Trajectory, moving_microphone
+
+_REACH_M, _CLEARANCE_M, _OMNI = 0.2, 0.6, 0.8
+
+
+@dataclass(frozen=True)
+class Walk:
+    """A room from `RandomRooms`' ranges, its loudspeaker, and a wearer's course."""
+
+    room_m: torch.Tensor
+    t60_s: float
+    speaker_m: torch.Tensor
+    trajectory: Trajectory
+    seed: int
+
+    def distance_m(self, time_s: Values) -> torch.Tensor:
+        """From the loudspeaker to the wearable at those times."""
+        return (self.trajectory.mic_at(time_s) - self.speaker_m).norm(dim=-1)
+
+    def hear(self, sound: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """`sound` (time,) at 16 kHz as the near microphone and the slightly directional wearable hear it."""
+        x, y, z = self.speaker_m.tolist()
+        room = {"t60_s": self.t60_s, "sample_rate_hz": SAMPLE_RATE_HZ, "seed": self.seed}
+        hear = functools.partial(moving_microphone, room_m=self.room_m, source_m=self.speaker_m, **room)
+        # The near microphone stands still, so one response serves for the whole sound.
+        pulse = played_rir(sound.new_zeros(round((self.t60_s + 0.2) * SAMPLE_RATE_HZ)))
+        near_rir = hear(pulse, trajectory=Trajectory.start([x, y, z + NEAR_OFFSET_M]))
+        near = convolve(torch.nn.functional.pad(sound, (0, RIR_LEAD_TAPS)), near_rir)[RIR_LEAD_TAPS:]
+        return near, hear(sound, trajectory=self.trajectory, omni=_OMNI)
+
+
+def random_walk(
+    seed: int,
+    duration_s: float,
+    still_s: float = 0.0,
+    pause_s: tuple[float, float] = (0.1, 2.0),
+    top_speed_m_s: float = 1.0,
+) -> Walk:
+    """After standing for `still_s`, legs of 0.5 m or more at 60-100% of the top speed, with pauses between."""
+    draws, ranges = Draws(seed, torch.zeros(1, dtype=torch.int64)), RandomRooms()
+    spans = ranges.length_m, ranges.width_m, ranges.height_m, ranges.t60_s
+    *size_m, t60_s = (float(draws.uniform(f"walk's room {k}", 1, *span)) for k, span in enumerate(spans))
+    room_m = torch.tensor(size_m, dtype=torch.float64)
+    speaker_m = draw_position_m(draws, "walk's speaker", room_m[None], MARGIN_M)[0]
+    n_goals = 1000 + 20 * math.ceil(duration_s)
+    goals_m = _CLEARANCE_M + draws.uniform("goals", 3 * n_goals).view(-1, 3) * (room_m - 2 * _CLEARANCE_M)
+    goals_m[:, 2] = draws.uniform("wearer's height", 1, 0.9, 1.6)[0]
+    goals_m = goals_m[(goals_m - speaker_m).norm(dim=-1) > _CLEARANCE_M]
+    speeds = draws.uniform("speeds", n_goals, 0.6 * top_speed_m_s, top_speed_m_s)[0].tolist()
+    pauses_s = draws.uniform("pauses", n_goals, *pause_s)[0].tolist()
+
+    course = Trajectory.start(goals_m[0].tolist(), reach_m=_REACH_M).stand(max(still_s, 0.01))
+    for goal_m, speed_m_s, pause in zip(goals_m[1:], speeds, pauses_s, strict=False):
+        if course.duration_s >= duration_s:
+            break
+        line_m = course.body_m[-1].lerp(goal_m, torch.linspace(0, 1, 50, dtype=torch.float64)[:, None])
+        if (line_m[-1] - line_m[0]).norm() >= 0.5 + 2 * _REACH_M and (line_m - speaker_m).norm(
+            dim=-1
+        ).min() > 0.5:
+            course = course.walk_to(goal_m.tolist(), speed_m_s).stand(pause)
+    return Walk(room_m, t60_s, speaker_m, course, seed)

@@ -1,0 +1,53 @@
+"""A trained network, corrected for one room from a few labelled recordings."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+
+from relrir_torch.generate.rows import Rows
+from relrir_torch.models.base import Fit, Model, Weights
+from relrir_torch.models.ridge import fit_ridge, profile_ratios_db
+from relrir_torch.models.rirnet import RirNet
+
+_PREFIX = "network."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoomCalibration(Model):
+    """Ridge regression of the network's error in log distance, on its answer and the energy profile.
+
+    With few recordings that only rescales the network; with more, it learns the room. The network's
+    weights are saved with it, so a calibration does not change when the shipped model does.
+    """
+
+    width: int
+    strengths: tuple[float, ...] = (10.0, 30.0, 100.0, 300.0, 1e3, 1e4)
+    can_fine_tune: ClassVar[bool] = True
+
+    @classmethod
+    def around(cls, network: RirNet) -> Self:
+        """A calibration of that network, ready for `fit`."""
+        return cls(width=network.width, fitted=Fit({_PREFIX + k: v for k, v in network.weights.items()}))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ("opening", "profile_db")
+
+    def _inputs(self, weights: Weights, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]:
+        own = {
+            name.removeprefix(_PREFIX): value for name, value in weights.items() if name.startswith(_PREFIX)
+        }
+        guess = torch.tensor(RirNet(width=self.width).infer(own, rows)).double().log()
+        # In decibels, like the other inputs.
+        return guess, torch.cat([8.686 * guess[:, None], profile_ratios_db(rows["profile_db"])], -1)
+
+    def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
+        guess, inputs = self._inputs(self.weights, train)
+        ridge = fit_ridge(inputs, torch.tensor(train["distance_m"]).double().log() - guess, self.strengths)
+        return Fit(self.weights | ridge.weights, ridge.report)
+
+    def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
+        guess, inputs = self._inputs(weights, rows)
+        return (guess + inputs @ weights["slope"] + weights["offset"]).exp().numpy()

@@ -1,0 +1,130 @@
+"""Fitting a room from a few tape-measured recordings."""
+
+import pathlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import stats
+from tqdm import tqdm
+
+from relrir_torch.data.dataset import join_rows
+from relrir_torch.data.folds import take
+from relrir_torch.data.manifest import read_table
+from relrir_torch.errors import InputError, require
+from relrir_torch.generate.rows import Rows
+from relrir_torch.models import Model, ProfileRidge, RirNet, RoomCalibration, load_model, save_model
+from relrir_torch.models.base import COVERAGE, conformal_scale
+from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR, path_for
+from relrir_torch.ranging.listening import listen_to_pair
+from relrir_torch.ranging.matching import match_loudest
+
+MIN_DISTANCES, MAX_RECORDINGS = 3, 500
+_MAX_FOLDS = 25
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Mean relative errors in percent, each recording predicted without any at its own distance.
+
+    Attributes:
+        constant_error_pct: Of always answering the other recordings' median distance.
+        general_error_pct: Of the general model; None for the inaudible probe, which it cannot hear.
+        interval_factor: The 90% interval runs from the estimate over this to the estimate times this.
+    """
+
+    n_recordings: int
+    n_distances: int
+    error_pct: float
+    constant_error_pct: float
+    general_error_pct: float | None
+    interval_factor: float
+
+
+def fit_room(rows: Rows, general: RirNet | None) -> tuple[Model, Calibration]:
+    """Fit labelled rows, and cross-validate by leaving out one distance at a time."""
+    distance_m = rows["distance_m"]
+    distances_m, group = np.unique(distance_m, return_inverse=True)
+    require(
+        len(distances_m) >= MIN_DISTANCES, f"calibrating needs at least {MIN_DISTANCES} different distances"
+    )
+    blank = RoomCalibration.around(general) if general else ProfileRidge()
+    predicted_m, constant_m = np.zeros((2, len(distance_m)))
+    for fold in np.unique(group % _MAX_FOLDS):
+        held = group % _MAX_FOLDS == fold
+        known = take(rows, ~held)
+        fitted = replace(blank, fitted=blank.learn(known, known, torch.device("cpu"), 0))
+        predicted_m[held], constant_m[held] = (
+            fitted.predict_m(take(rows, held)),
+            np.median(known["distance_m"]),
+        )
+    misses = np.abs(np.log(predicted_m / distance_m))
+    # A handful of misses has no 90th percentile; Student's t allows for how few they are.
+    reach = max(
+        conformal_scale(misses),
+        stats.t.ppf((1 + COVERAGE) / 2, len(distances_m) - 1) * np.sqrt(np.mean(misses**2)),
+    )
+
+    def error_pct(values_m: np.ndarray) -> float:
+        return 100 * float(np.mean(np.abs(values_m / distance_m - 1)))
+
+    general_pct = error_pct(general.predict_m(rows)) if general else None
+    errors = error_pct(predicted_m), error_pct(constant_m), general_pct
+    model = replace(blank.fit(rows, rows), interval_scale=float(reach))
+    return model, Calibration(len(distance_m), len(distances_m), *errors, float(np.exp(reach)))
+
+
+def calibrate(
+    manifest: pathlib.Path | str,
+    out_dir: pathlib.Path | str,
+    *,
+    near_channel: int | None = None,
+    far_channel: int | None = None,
+    overwrite: bool = False,
+) -> Calibration:
+    """Fit a room and save the model in `out_dir`, for `estimate_distance(..., clock="unknown", model=out_dir)`.
+
+    Args:
+        manifest: A table of `near`, `far` and `distance_m`, with files relative to its own folder. An
+            empty `far` means that `near` has both channels.
+        out_dir: The model's folder.
+        near_channel: Counted from 1.
+        far_channel: Likewise.
+        overwrite: Replace a model that is already in `out_dir`.
+    """
+    out_dir = pathlib.Path(out_dir)
+    require(not out_dir.is_file(), f"{out_dir} is a file; the model needs a folder")
+    require(
+        overwrite or not (out_dir / "model.json").exists(),
+        f"{out_dir} holds a model: replace it with --force",
+    )
+    entries = read_table(manifest, ["near", "far", "distance_m"])
+    require(len(entries) <= MAX_RECORDINGS, f"{manifest} has more than the limit of {MAX_RECORDINGS} rows")
+    files = [(entry.file("near"), entry.file("far") if entry.cells["far"] else None) for entry in entries]
+    distance_m = np.array([entry.distance_m() for entry in entries], np.float32)
+    require(
+        len(set(distance_m)) >= MIN_DISTANCES,
+        f"{manifest} needs at least {MIN_DISTANCES} different distances",
+    )
+    general, steps = load_model(GENERAL_MODEL_DIR)
+
+    parts, seen = [], {}
+    for entry, (near, far) in zip(
+        tqdm(entries, "analysing", unit="pair", delay=2, leave=False), files, strict=True
+    ):
+        try:
+            first, second = listen_to_pair(near, far, near_channel, far_channel)
+            line = seen.setdefault(second.recording.digest, entry.line)
+            require(line == entry.line, f"{second.name} is the same recording as on line {line}")
+            match = match_loudest(first, second)
+            steps = steps if parts else replace(steps, ultrasonic=match.ultrasonic)
+            path = path_for(match, steps)
+            path.require_room(first.name, second.name)
+            parts.append(path.rows())
+        except InputError as error:
+            raise InputError(f"{entry.where}: {error}") from error
+    usable = general if isinstance(general, RirNet) and not steps.ultrasonic else None
+    model, result = fit_room(join_rows(parts) | {"distance_m": distance_m}, usable)
+    about = f"calibrated on {len(entries)} recordings from {distance_m.min():.2f} to {distance_m.max():.2f} m"
+    save_model(out_dir, model, steps, about)
+    return result

@@ -1,0 +1,100 @@
+"""The acoustic path in a matched excerpt: its response and first arrival."""
+
+from dataclasses import dataclass
+
+import torch
+
+from relrir_torch.dsp import excerpt
+from relrir_torch.errors import require
+from relrir_torch.features import FEATURE_NAMES
+from relrir_torch.features.decay import decay_time_above_noise_s
+from relrir_torch.features.describe import describe_response
+from relrir_torch.generate.rows import Rows
+from relrir_torch.identify import Wiener, first_arrival
+from relrir_torch.identify.clock import GUARD_TAPS
+from relrir_torch.models import Preprocessing
+from relrir_torch.ranging.matching import Match
+
+DEFAULT_STEPS = Preprocessing(Wiener(), 16_000, aligned=True)
+_THRESHOLD_DB = -17.0  # a head or a body weakens the direct sound more than an empty room does
+_NO_ROOM_DRR_DB = 28.0
+
+
+def speed_of_sound_m_s(temperature_c: float) -> float:
+    """343 m/s at 20 °C, rising with the root of absolute temperature."""
+    require(-40 <= temperature_c <= 60, f"the temperature must be -40 to 60 °C, got {temperature_c}")
+    return 343.0 * ((temperature_c + 273.15) / 293.15) ** 0.5
+
+
+def check_lengths(**lengths_m: float) -> None:
+    """Raise unless each loudspeaker-to-microphone spacing is from 0 to 2 m."""
+    for name, length_m in lengths_m.items():
+        require(0 <= length_m <= 2, f"{name} must be 0 to 2 m, got {length_m}")
+
+
+def find_arrival(taps: torch.Tensor, match: Match) -> torch.Tensor:
+    """`first_arrival` within the band that was really measured. Shape (batch,)."""
+    envelope = match.ultrasonic or match.band[0] > 0.05
+    return first_arrival(taps, threshold_db=_THRESHOLD_DB, envelope=envelope, band=match.band)
+
+
+@dataclass(frozen=True)
+class Path:
+    """A response of shape (1, n_taps), estimated by `steps`, and its first arrival, shape (1,)."""
+
+    match: Match
+    steps: Preprocessing
+    taps: torch.Tensor
+    arrival_tap: torch.Tensor
+
+    @classmethod
+    def of(cls, match: Match, steps: Preprocessing = DEFAULT_STEPS) -> "Path":
+        """Estimate the response."""
+        # A filter longer than a quarter of the signal would fit the noise.
+        n_taps = min(steps.n_taps + GUARD_TAPS * (not steps.aligned), match.pair.near.shape[-1] // 4)
+        taps = steps.estimator(match.pair, n_taps)
+        return cls(match, steps, taps, find_arrival(taps, match))
+
+    @property
+    def near_time_s(self) -> float:
+        """The middle of the excerpt, on the near clock."""
+        return (self.match.span.start + self.match.span.stop) / 2 / self.match.rate_hz
+
+    @property
+    def far_time_s(self) -> float:
+        """When the sound of that moment first arrives, on the far clock."""
+        late_s = (float(self.arrival_tap) - self.steps.estimator.lead_taps) / self.match.pair.sample_rate_hz
+        return (
+            self.match.clock.far_position((self.near_time_s + late_s) * self.match.rate_hz)
+            / self.match.rate_hz
+        )
+
+    @property
+    def resolution_s(self) -> float:
+        """Half the width of a pulse in the measured band."""
+        return 1 / ((self.match.band[1] - self.match.band[0]) * self.match.pair.sample_rate_hz)
+
+    def rows(self, flight_s: float = 0.0) -> Rows:
+        """The columns that models read, with time zero `flight_s` before the first arrival."""
+        taps, arrival_tap, lead_taps = self.taps, self.arrival_tap, self.steps.estimator.lead_taps
+        zero_tap = (arrival_tap - flight_s * self.match.pair.sample_rate_hz).round().long()
+        if not self.steps.aligned:  # such a model saw filters that begin at their lead
+            taps = excerpt(taps, zero_tap - lead_taps, self.steps.n_taps)
+            arrival_tap, zero_tap = arrival_tap - zero_tap + lead_taps, torch.tensor([lead_taps])
+        columns = describe_response(taps, self.match.pair, arrival_tap, zero_tap, self.steps.decay_fit_db)
+        return {name: column.numpy() for name, column in columns.items()}
+
+    def features(self, flight_s: float = 0.0) -> dict[str, float]:
+        """The five features for people to read: as in `rows`, but with T60 taken above the noise."""
+        rows, t60_s = (
+            self.rows(flight_s),
+            decay_time_above_noise_s(self.taps, self.arrival_tap, self.match.pair.sample_rate_hz),
+        )
+        return {name: float(rows[name][0]) for name in FEATURE_NAMES} | {"t60_s": float(t60_s)}
+
+    def require_room(self, near_name: str, far_name: str) -> None:
+        """Raise if one recording is only a copy of the other, with no room between them."""
+        require(
+            self.rows()["drr_db"][0] < _NO_ROOM_DRR_DB,
+            f"{near_name} and {far_name} are the same recording, or copies of one: no room lies between them",
+        )

@@ -1,0 +1,147 @@
+"""Distance from time of flight, with a shared clock or in both directions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from relrir_torch.errors import require
+from relrir_torch.identify.clock import MAX_DRIFT
+from relrir_torch.ranging.listening import LEVELS_PER_S, Listener
+from relrir_torch.ranging.matching import WINDOW, Lead, NoMatch, match, match_loudest, search
+from relrir_torch.ranging.path import Path
+
+MAX_FLIGHT_S = 30 / 343
+_DRIFT_FLOOR = 2e-6  # a hand that holds a device still moves this much
+_MAX_SLIP_S = 0.1 / 343
+_MIN_CONTRAST_DB = 6.0
+
+
+@dataclass(frozen=True)
+class Flight:
+    """A time of flight.
+
+    Attributes:
+        seconds: From near microphone to far microphone, for sound from the near loudspeaker.
+        doubt_s: Half the width of its interval.
+        offset_s: What the far clock reads when the near one reads zero.
+        drift: The far clock's rate over the near one's, minus one.
+        path: The near-to-far response.
+    """
+
+    seconds: float
+    doubt_s: float
+    offset_s: float
+    drift: float
+    path: Path
+
+
+def check_shared_clock(near: Listener, far: Listener, flight_s: float, early_s: float) -> None:
+    """Raise unless a delay can be a flight through a room. Sound may reach the far one `early_s` first."""
+    require(
+        abs(flight_s) <= MAX_FLIGHT_S,
+        f"{far.name} lags {near.name} by {1000 * flight_s:.1f} ms, an impossible delay for a shared clock (over "
+        "30 m of flight). Give a known delay with --latency-ms, or use another --clock",
+    )
+    require(
+        flight_s >= -early_s,
+        f"the sound reaches {far.name} {-1000 * flight_s:.2f} ms before {near.name}: near and far are swapped, "
+        "or the latency is wrong",
+    )
+
+
+def shared_flight(near: Listener, far: Listener, latency_s: float) -> Flight:
+    """The first arrival's delay, less the far recording's known latency."""
+    path = Path.of(match_loudest(near, far))
+    flight_s, drift = path.far_time_s - path.near_time_s - latency_s, path.match.clock.drift
+    slip_s = abs(drift) * path.near_time_s * (abs(drift) > _DRIFT_FLOOR)
+    check_shared_clock(near, far, flight_s, path.resolution_s + slip_s)
+    if abs(flight_s + latency_s) < path.resolution_s:
+        path.require_room(near.name, far.name)
+    require(
+        slip_s < _MAX_SLIP_S,
+        f"{near.name} and {far.name} drift apart by {1e6 * drift:.0f} ppm, so they share no clock or a device "
+        "moved. Use --clock two-way or unknown, or `relrir track`",
+    )
+    return Flight(flight_s, path.resolution_s + slip_s, latency_s, drift, path)
+
+
+def _best_run(gain: np.ndarray) -> slice:
+    """The run of neighbours with the largest sum."""
+    total = np.r_[0, np.cumsum(gain)]
+    stop = int((total - np.minimum.accumulate(total)).argmax())
+    return slice(int(total[: stop + 1].argmin()), stop)
+
+
+def find_turns(near: Listener, far: Listener, lag: int) -> tuple[range, range]:
+    """The near samples during which the near device plays, and those during which the far one does.
+
+    A device hears itself far louder than the other hears it. So whatever their gains and volumes,
+    the level difference is highest in one turn and lowest in the other.
+    """
+    step = near.rate_hz // LEVELS_PER_S
+    shift = round(lag / step)
+    first, last = max(-shift, 0), min(len(near.levels_db), len(far.levels_db) - shift)
+    if last - first < 2 * LEVELS_PER_S:
+        raise NoMatch(f"{near.name} and {far.name} are unrelated: they share no sound")
+    levels_db = np.stack([near.levels_db[first:last], far.levels_db[first + shift : last + shift]])
+    smooth_db = np.median(sliding_window_view(np.pad(levels_db, ((0, 0), (4, 4)), "edge"), 9, -1), -1)
+    lead_db = np.stack([levels_db[0] - levels_db[1], levels_db[1] - levels_db[0]])
+    lead_db = np.median(sliding_window_view(np.pad(lead_db, ((0, 0), (4, 4)), "edge"), 9, -1), -1)
+    sounding = smooth_db > smooth_db.max(-1, keepdims=True) - 25
+    top_db = np.where(sounding, lead_db, -np.inf).max(-1, keepdims=True)
+    contrast_db = float(top_db.sum())
+    if contrast_db < _MIN_CONTRAST_DB:
+        raise NoMatch(_one_turn(near, far))
+    own = sounding & (lead_db > top_db - min(contrast_db / 3, 8))
+    # A pause may lie within a turn; another device's sound should end it.
+    runs = [
+        _best_run(np.where(mine, 1, np.where(loud, -2, -0.7)))
+        for mine, loud in zip(own, sounding, strict=True)
+    ]
+    near_turn, far_turn = (
+        range((first + run.start + 1) * step, (first + run.stop - 1) * step) for run in runs
+    )
+    return near_turn, far_turn
+
+
+def _one_turn(near: Listener, far: Listener) -> str:
+    return (
+        f"found no turn of each device in {near.name} and {far.name}: for two-way, each must play for 3 s or "
+        "more while the other is quiet, and both must record throughout"
+    )
+
+
+def two_way_flight(near: Listener, far: Listener) -> Flight:
+    """Half the round trip. Each clock only measures an interval, so their offset cancels."""
+
+    def follow(lead: Lead) -> Flight:
+        near_turn, far_turn = find_turns(near, far, lead.lag)
+        far_turn = range(far_turn.start + lead.lag, far_turn.stop + lead.lag)
+        paths, failures = [], []
+        for source, other, turn, lag in ((near, far, near_turn, lead.lag), (far, near, far_turn, -lead.lag)):
+            slack_s = 0.25 + MAX_DRIFT * abs(turn.start - lead.window.start) / near.rate_hz
+            try:
+                paths.append(Path.of(match(source, other, source.loudest(WINDOW, turn), lag, slack_s)))
+            except NoMatch as failure:
+                failures.append(failure)
+        if failures:
+            raise NoMatch(_one_turn(near, far)) if paths else failures[0]
+        out, back = paths
+        drifts = out.match.clock.drift, 1 / (1 + back.match.clock.drift) - 1
+        drift = float(np.average(drifts, weights=[len(path.match.span) ** 3 * 1.0 for path in paths]))
+        between_s = back.far_time_s - out.near_time_s
+        flight_s = (between_s - (back.near_time_s - out.far_time_s) / (1 + drift)) / 2
+        doubt_s = max(out.resolution_s, back.resolution_s) + abs((drifts[0] - drifts[1]) * between_s) / 2
+        if not out.resolution_s < flight_s < MAX_FLIGHT_S:
+            raise NoMatch(_one_turn(near, far))
+        return Flight(
+            flight_s, doubt_s, out.far_time_s - (1 + drift) * (out.near_time_s + flight_s), drift, out
+        )
+
+    try:
+        return search(near, far, follow)
+    except NoMatch as failure:
+        # Name the real cause: copies, or no common sound at all, before a missing turn.
+        Path.of(match_loudest(near, far)).require_room(near.name, far.name)
+        raise failure if "bandwidth" in str(failure) else NoMatch(_one_turn(near, far)) from None

@@ -1,0 +1,42 @@
+"""Run studies by name, and merge their figures into the result files."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from relrir_torch.cli.failure import one_line_errors
+from studies.context import Context
+
+# name: (module, result file)
+STUDIES = {
+    "fixed_rooms": ("networks", "beyond"),
+    "memorising": ("networks", "beyond"),
+    "unseen_rooms": ("networks", "beyond"),
+    "estimators": ("estimators", "beyond"),
+    "estimator_cost": ("estimators", "beyond"),
+    "robustness": ("robustness", "beyond"),
+    "measured_rooms": ("transfer", "beyond"),
+    "general_model": ("transfer", "ranging"),
+    "timing": ("ranging", "ranging"),
+    "unknown_clock": ("ranging", "ranging"),
+    "calibration": ("ranging", "ranging"),
+    "ranking": ("applications", "applications"),
+    "geometry": ("applications", "applications"),
+    "scene": ("applications", "applications"),
+}
+
+parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
+parser.add_argument("names", nargs="+", choices=STUDIES, metavar="STUDY", help=", ".join(STUDIES))
+parser.add_argument("--corpus", required=True, help="a folder of speech, or ljspeech")
+parser.add_argument("--measured", type=Path, required=True, help="a manifest of measured responses")
+parser.add_argument("--results", type=Path, default=Path("docs/results"), help="default docs/results")
+parser.add_argument(
+    "--work", type=Path, default=Path("outputs/studies"), help="finished steps here are reused"
+)
+arguments = parser.parse_args()
+
+with one_line_errors():
+    context = Context(arguments.corpus, arguments.measured, arguments.results, arguments.work)
+    for name in arguments.names:
+        module, file = STUDIES[name]
+        context.publish(file, name, getattr(importlib.import_module(f"studies.{module}"), name)(context))

@@ -1,0 +1,101 @@
+"""What the studies share: their inputs, resumable training runs, and the result files."""
+
+import functools
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from relrir_torch import environment
+from relrir_torch.audio.corpus import Corpus, load_corpus
+from relrir_torch.cli.config import build_recipe, cache_dir, compose
+from relrir_torch.cli.train import build_experiment
+from relrir_torch.data.dataset import Dataset
+from relrir_torch.device import resolve_device
+from relrir_torch.generate import Rows
+from relrir_torch.pipeline.train import RESULTS_VERSION, run_experiment
+from relrir_torch.storage import fingerprint, read_json, write_json
+
+Figures = dict[str, Any]
+
+
+def error_pct(predicted_m: np.ndarray, distance_m: np.ndarray) -> float:
+    """The mean of Eq. (11)."""
+    return 100 * float(np.mean(np.abs(np.asarray(predicted_m) / distance_m - 1)))
+
+
+def best_constant_m(distance_m: np.ndarray) -> float:
+    """The one answer with the least relative error, which is a harder baseline than the mean."""
+    return float(min(np.unique(distance_m), key=lambda guess: error_pct(guess, distance_m)))
+
+
+@dataclass(frozen=True)
+class Context:
+    """Overrides may say CORPUS and MANIFEST for the user's paths, and are published that way."""
+
+    corpus_source: str
+    manifest: Path
+    results_dir: Path
+    work_dir: Path
+
+    @functools.cached_property
+    def corpus(self) -> Corpus:
+        """The speech."""
+        return load_corpus(self.corpus_source, cache_dir({"cache_dir": None}))
+
+    def config(self, name: str, overrides: str) -> dict[str, Any]:
+        """The configuration for a command line."""
+        paths = {"CORPUS": self.corpus_source, "MANIFEST": str(self.manifest)}
+        pairs = (word.split("=") for word in overrides.split())
+        return compose(
+            name, [f"{key}={json.dumps(paths[value]) if value in paths else value}" for key, value in pairs]
+        )
+
+    def dataset(self, overrides: str) -> Dataset:
+        """The data set for a command line, not yet generated."""
+        config = self.config("generate", overrides)
+        return Dataset(build_recipe(config), config["n_positions"], cache_dir(config))
+
+    def rows(self, overrides: str, columns: Sequence[str]) -> Rows:
+        """Generate and load a data set."""
+        dataset = self.dataset(overrides)
+        dataset.generate(resolve_device("auto"))
+        return dataset.load(columns)
+
+    def train(self, overrides: str) -> tuple[Figures, Path]:
+        """Run `scripts/train.py` unless it has been run. Returns its main figures, and its folder."""
+        experiment = build_experiment(config := self.config("train", overrides), Path())
+        folder = self.work_dir / fingerprint([overrides, experiment.dataset.key, config["model"]])
+        with FileLock(folder / "lock"):
+            if not (folder / "results.json").exists():
+                run_experiment(replace(experiment, out_dir=folder))
+        results = read_json(folder / "results.json", RESULTS_VERSION)
+        figures = {
+            key: results[key]
+            for key in ("n_positions", "n_tested", "corpus", "mean_npm_db", "interval")
+            if key in results
+        }
+        errors = {name: error["mean"] for name, error in results["relative_error_pct"].items()}
+        return {
+            "command": f"python scripts/train.py {overrides}",
+            **figures,
+            "relative_error_pct": errors,
+        }, folder
+
+    def publish(self, file: str, study: str, figures: Figures) -> None:
+        """Replace one study's part of a result file."""
+        command = f"python -m studies {study} --corpus CORPUS --measured MANIFEST"
+        section = {"command": command, "hardware": environment.hardware(resolve_device("auto")), **figures}
+        section = json.loads(json.dumps(section), parse_float=lambda text: float(f"{float(text):.4g}"))
+        path = self.results_dir / f"{file}.json"
+        with FileLock(self.work_dir / "results.lock"):
+            write_json(
+                path,
+                (read_json(path, RESULTS_VERSION) if path.exists() else {}) | {study: section},
+                RESULTS_VERSION,
+            )
+        print(study, json.dumps(section))
