@@ -11,9 +11,7 @@ CLOCKS = {
 }
 
 
-def choose_clock(
-    clock: str | None, one_file: bool, latency_ms: float, allowed: Sequence[str] = tuple(CLOCKS)
-) -> str:
+def choose_clock(clock: str | None, one_file: bool, latency_ms: float, allowed: Sequence[str] = tuple(CLOCKS)) -> str:
     """The mode to use. Two files have no default, since a wrong guess gives a confident wrong distance."""
     clock = clock or ("shared" if one_file else None)
     choices = ", ".join(f"{name} ({CLOCKS[name]})" for name in allowed)

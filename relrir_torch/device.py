@@ -18,7 +18,5 @@ def resolve_device(name: str | torch.device) -> torch.device:
         return torch.device("cpu")
     require(torch.cuda.is_available(), f"device={name} was asked for, but torch finds no CUDA GPU")
     index = int(name.partition(":")[2] or torch.cuda.current_device())
-    require(
-        index < torch.cuda.device_count(), f"there is no {name}: {torch.cuda.device_count()} GPU(s) found"
-    )
+    require(index < torch.cuda.device_count(), f"there is no {name}: {torch.cuda.device_count()} GPU(s) found")
     return torch.device("cuda", index)

@@ -29,9 +29,7 @@ def convolve(signal: torch.Tensor, taps: torch.Tensor) -> torch.Tensor:
 def resample(signal: torch.Tensor, from_hz: int, to_hz: int) -> torch.Tensor:
     """Change the sample rate with over 100 dB of alias rejection (torchaudio's default has 11 dB)."""
     # The polyphase kernel grows with the product of the reduced rates.
-    require(
-        from_hz * to_hz <= 4e6 * math.gcd(from_hz, to_hz) ** 2, f"{from_hz} Hz is not a usual sample rate"
-    )
+    require(from_hz * to_hz <= 4e6 * math.gcd(from_hz, to_hz) ** 2, f"{from_hz} Hz is not a usual sample rate")
     return audio.resample(
         signal,
         from_hz,
@@ -79,9 +77,7 @@ def parabolic_offset(values: torch.Tensor, peak: torch.Tensor) -> torch.Tensor:
     return (0.5 * (after - before) / curvature).clamp(-0.5, 0.5)
 
 
-def band_weights(
-    centres_hz: Sequence[float], n_fft: int, sample_rate_hz: int, device: torch.device
-) -> torch.Tensor:
+def band_weights(centres_hz: Sequence[float], n_fft: int, sample_rate_hz: int, device: torch.device) -> torch.Tensor:
     """Zero-phase band filters that cross-fade between centres and sum to one, shape (n_bands, bins)."""
     octaves = torch.fft.rfftfreq(n_fft, 1 / sample_rate_hz, device=device).log2()
     centres = torch.tensor(centres_hz, device=device, dtype=octaves.dtype).log2()[:, None]

@@ -26,9 +26,7 @@ def npm_db(true_taps: torch.Tensor, taps: torch.Tensor) -> torch.Tensor:
     Returns:
         Shape (...), from 0 dB (an empty or orthogonal estimate) down to -300 dB.
     """
-    require(
-        true_taps.shape[-1] == taps.shape[-1], f"lengths differ: {true_taps.shape[-1]} and {taps.shape[-1]}"
-    )
+    require(true_taps.shape[-1] == taps.shape[-1], f"lengths differ: {true_taps.shape[-1]} and {taps.shape[-1]}")
     truth, estimate = true_taps.double(), taps.double()
     true_energy = truth.square().sum(-1)
     require((true_energy > 0).all(), "the true response is all zeros")

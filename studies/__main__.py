@@ -30,9 +30,7 @@ parser.add_argument("names", nargs="+", choices=STUDIES, metavar="STUDY", help="
 parser.add_argument("--corpus", required=True, help="a folder of speech, or ljspeech")
 parser.add_argument("--measured", type=Path, required=True, help="a manifest of measured responses")
 parser.add_argument("--results", type=Path, default=Path("docs/results"), help="default docs/results")
-parser.add_argument(
-    "--work", type=Path, default=Path("outputs/studies"), help="finished steps here are reused"
-)
+parser.add_argument("--work", type=Path, default=Path("outputs/studies"), help="finished steps here are reused")
 arguments = parser.parse_args()
 
 with one_line_errors():

@@ -50,14 +50,9 @@ def _measured_groups(context: Context, per_room: int) -> list[Group]:
         lines = [line for line in measured.measurements if line.room == name]
         distances_m, found = np.unique([line.distance_m for line in lines]), 0
         while found < per_room:
-            chosen_m = generator.choice(
-                distances_m, generator.integers(2, min(len(distances_m), 6) + 1), replace=False
-            )
+            chosen_m = generator.choice(distances_m, generator.integers(2, min(len(distances_m), 6) + 1), replace=False)
             if _has_clear_winner(chosen_m):
-                files = [
-                    generator.choice([str(line.file) for line in lines if line.distance_m == d])
-                    for d in chosen_m
-                ]
+                files = [generator.choice([str(line.file) for line in lines if line.distance_m == d]) for d in chosen_m]
                 fars = torch.stack([load_response(Path(file), RATE_HZ) for file in files])
                 groups.append((played_rir(fars[0]) * fars.norm(dim=-1).mean(), fars, chosen_m))
                 found += 1
@@ -75,9 +70,7 @@ def ranking(context: Context) -> Figures:
     for name, groups in sets.items():
         for turn, signal in enumerate(SIGNALS):
             hits = []
-            for index, (near_rir, far_rirs, distances_m) in enumerate(
-                tqdm(groups[turn::2], name, leave=False)
-            ):
+            for index, (near_rir, far_rirs, distances_m) in enumerate(tqdm(groups[turn::2], name, leave=False)):
                 played = sound(context, signal, index, 8)
                 fars = [
                     random_recorder(index, f"microphone {k}", 1).capture(far, RATE_HZ)
@@ -87,9 +80,7 @@ def ranking(context: Context) -> Figures:
                     first = relrir("rank", near, *files).get("ranking", [None])[0]
                 nearest, loudest = distances_m.argmin(), np.argmax([far.square().mean() for far in fars])
                 hits.append([first == str(files[nearest]), loudest == nearest, 1 / len(files)])
-            shares = dict(
-                zip(("nearest_first_pct", "loudest_pct", "chance_pct"), 100 * np.mean(hits, 0), strict=True)
-            )
+            shares = dict(zip(("nearest_first_pct", "loudest_pct", "chance_pct"), 100 * np.mean(hits, 0), strict=True))
             figures.setdefault(name, {})[signal] = {"n": len(hits), **shares}
     return figures
 
@@ -104,10 +95,7 @@ def geometry(context: Context) -> Figures:
             heard, remote_rms = take_turns(
                 [sound(context, signal, index + k, 4, "turn") for k in range(6)], rirs, RATE_HZ // 2
             )
-            takes = [
-                random_recorder(index, f"device {k}").capture(heard[k], RATE_HZ, remote_rms[k])
-                for k in range(6)
-            ]
+            takes = [random_recorder(index, f"device {k}").capture(heard[k], RATE_HZ, remote_rms[k]) for k in range(6)]
             with as_files(takes) as files:
                 result = relrir("geometry", *files, "--offset-m", SPACING_M)
             truth_m = speakers_m.numpy()
@@ -128,9 +116,7 @@ def geometry(context: Context) -> Figures:
 def _scene_changes_s(near: torch.Tensor, far: torch.Tensor, index: int) -> np.ndarray:
     recorder = random_recorder(index)
     with as_files([near, recorder.capture(far, RATE_HZ)]) as files:
-        return np.array(
-            [change["time_s"] for change in relrir("scene", *files, "--clock", "unknown")["changes"]]
-        )
+        return np.array([change["time_s"] for change in relrir("scene", *files, "--clock", "unknown")["changes"]])
 
 
 def scene(context: Context) -> Figures:
@@ -144,8 +130,7 @@ def scene(context: Context) -> Figures:
             moving_s = walk.trajectory.mic_m.diff(dim=0).any(-1).nonzero()[:, 0].numpy() / POSES_PER_S
             starts_s = moving_s[np.diff(moving_s, prepend=-9) > 1]
             delays_s += [
-                min(changes_s[changes_s > start - 0.5] - start, default=np.inf)
-                for start in starts_s[starts_s < 45]
+                min(changes_s[changes_s > start - 0.5] - start, default=np.inf) for start in starts_s[starts_s < 45]
             ]
             false_alarms += sum(np.abs(moving_s - time_s).min() > 2 for time_s in changes_s)
         near, far = convolve(sound(context, signal, turn, 600), simulated_devices(700 + turn, 2)[0][0])

@@ -51,9 +51,7 @@ class Context:
         """The configuration for a command line."""
         paths = {"CORPUS": self.corpus_source, "MANIFEST": str(self.manifest)}
         pairs = (word.split("=") for word in overrides.split())
-        return compose(
-            name, [f"{key}={json.dumps(paths[value]) if value in paths else value}" for key, value in pairs]
-        )
+        return compose(name, [f"{key}={json.dumps(paths[value]) if value in paths else value}" for key, value in pairs])
 
     def dataset(self, overrides: str) -> Dataset:
         """The data set for a command line, not yet generated."""

@@ -30,9 +30,7 @@ SPACING_M = 0.05
 Case = tuple[torch.Tensor, float, float]  # responses (from, to, taps), distance, each device's spacing
 
 
-def simulated_devices(
-    index: int, n_devices: int, reflection_sign: int = -1
-) -> tuple[torch.Tensor, torch.Tensor]:
+def simulated_devices(index: int, n_devices: int, reflection_sign: int = -1) -> tuple[torch.Tensor, torch.Tensor]:
     """Responses (from, to, taps) between devices in a random room, and their loudspeakers (devices, 3)."""
     ranges, own = RandomRooms(), draws(index)
     spans = ranges.length_m, ranges.width_m, ranges.height_m, ranges.t60_s
@@ -83,9 +81,7 @@ def _timing(context: Context, cases: list[Case], signal: str) -> Figures:
         near, far = convolve(sound(context, signal, index, 10), rirs[0])
         with as_files([near, Recorder(seed=index).capture(far, RATE_HZ)]) as files:
             shared.append(relrir("estimate", *files, "--clock", "shared", "--near-offset-m", spacing_m))
-        heard, remote_rms = take_turns(
-            [sound(context, signal, index + k, 5, "turn") for k in (0, 1)], rirs, RATE_HZ
-        )
+        heard, remote_rms = take_turns([sound(context, signal, index + k, 5, "turn") for k in (0, 1)], rirs, RATE_HZ)
         recorders = replace(random_recorder(index, "near"), drift_ppm=0, gain_db=0), random_recorder(index)
         with as_files([recorders[k].capture(heard[k], RATE_HZ, remote_rms[k]) for k in (0, 1)]) as files:
             offsets = "--near-offset-m", spacing_m, "--far-offset-m", spacing_m
@@ -115,9 +111,7 @@ def timing(context: Context) -> Figures:
         "simulated": list(_simulated_cases(15, False)),
         "simulated_louder_reflection": list(_simulated_cases(15, True)),
     }
-    return {
-        name: {signal: _timing(context, cases, signal) for signal in SIGNALS} for name, cases in rooms.items()
-    }
+    return {name: {signal: _timing(context, cases, signal) for signal in SIGNALS} for name, cases in rooms.items()}
 
 
 def _consumer_recipe(context: Context, signal: str, room: RandomRooms) -> Recipe:
@@ -149,9 +143,7 @@ def unknown_clock(context: Context) -> Figures:
             near, recorder = sound(context, signal, index, 10), random_recorder(index, lead_s=30)
             far = convolve(torch.nn.functional.pad(near, (0, RATE_HZ)), load_response(line.file, RATE_HZ))
             with as_files([near, *(each.capture(far, RATE_HZ) for each in (Recorder(), recorder))]) as files:
-                plain, altered = (
-                    relrir("estimate", files[0], file, "--clock", "unknown") for file in files[1:]
-                )
+                plain, altered = (relrir("estimate", files[0], file, "--clock", "unknown") for file in files[1:])
             moved_pct.append(100 * abs(altered["distance_m"] / plain["distance_m"] - 1))
             drift_misses_ppm.append(abs(altered["drift_ppm"] - recorder.drift_ppm))
         figures[signal] = {

@@ -26,9 +26,7 @@ def draws(index: int) -> Draws:
     return Draws(1000, torch.tensor([index]))
 
 
-def sound(
-    context: Context, signal: str, index: int, duration_s: float, purpose: str = "source"
-) -> torch.Tensor:
+def sound(context: Context, signal: str, index: int, duration_s: float, purpose: str = "source") -> torch.Tensor:
     """White noise or real speech, shape (time,)."""
     n_samples = round(duration_s * RATE_HZ)
     if signal == "white":

@@ -49,9 +49,7 @@ def _simulation_trained(context: Context, sources: list[str], model: Model) -> M
         if not (folder / "model.json").exists():
             rows = join_rows([context.rows(source, COLUMNS) for source in sources])
             split = split_for_run(rows["fold"], 0)
-            fitted = model.fit(
-                take(rows, ~split.validation), take(rows, split.validation), resolve_device("auto")
-            )
+            fitted = model.fit(take(rows, ~split.validation), take(rows, split.validation), resolve_device("auto"))
             save_model(folder, fitted, DEFAULT_STEPS)
     return load_model(folder)[0]
 
@@ -124,17 +122,14 @@ def measured_rooms(context: Context) -> Figures:
             "rirnet": error_pct(averaged_m, distance_m[own]),
             "rirnet_single_best_way": left_out_pct(candidates[chosen[0]], everything, room),
             "constant": error_pct(best_constant_m(distance_m[others]), distance_m[own]),
-            "paper_features_from_simulation": error_pct(
-                simulated_trees.predict_m(take(rows, own)), distance_m[own]
-            ),
+            "paper_features_from_simulation": error_pct(simulated_trees.predict_m(take(rows, own)), distance_m[own]),
             "paper_features_from_other_rooms": error_pct(trees.predict_m(take(rows, own)), distance_m[own]),
         }
         counts = {"n_files": int(own.sum()), "n_distances": len(set(distance_m[own]))}
         by_room[name] = {**counts, "chosen": chosen, "relative_error_pct": errors}
     return {
         "relative_error_pct": {
-            method: np.mean([room["relative_error_pct"][method] for room in by_room.values()])
-            for method in errors
+            method: np.mean([room["relative_error_pct"][method] for room in by_room.values()]) for method in errors
         },
         "rooms": by_room,
         "each_way_without_choosing_pct": {
@@ -176,7 +171,5 @@ def general_model(context: Context) -> Figures:
         }
     shipped = replace(network, interval_scale=reach(scores, np.unique(folds)))
     save_model(GENERAL_MODEL_DIR, shipped, DEFAULT_STEPS, "the general model; see docs/general_model.md")
-    means = {
-        key: np.mean([room[key] for room in by_room.values()]) for key in by_room[names[0]] if key != "n"
-    }
+    means = {key: np.mean([room[key] for room in by_room.values()]) for key in by_room[names[0]] if key != "n"}
     return {"training_data": MIXED, "mean_over_rooms": means, "rooms": by_room}

@@ -33,9 +33,7 @@ class Correlator:
         frequency = torch.fft.rfftfreq(self.n_fft)
         # The taper holds a peak's sidelobes down, so that they do not pass for earlier arrivals.
         taper = (math.pi * frequency).cos().clamp_min(0).sqrt()
-        self.steering = (
-            -2j * math.pi * LAGS_PER_STEP[:, None, None] * from_middle[:, None] * frequency
-        ).exp() * taper
+        self.steering = (-2j * math.pi * LAGS_PER_STEP[:, None, None] * from_middle[:, None] * frequency).exp() * taper
         self.window = torch.hann_window(FRAME)
 
     def __call__(self, near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:

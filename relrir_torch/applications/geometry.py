@@ -53,15 +53,9 @@ def _undetermined(problem: Problem, names: list[str]) -> InputError:
     n_dimensions = problem.fixed_m.shape[1]
     degrees = np.bincount(problem.links().ravel(), minlength=len(names))
     loose = [
-        name
-        for name, degree in zip(names, degrees, strict=True)
-        if degree < min(n_dimensions + 1, len(names) - 1)
+        name for name, degree in zip(names, degrees, strict=True) if degree < min(n_dimensions + 1, len(names) - 1)
     ]
-    cause = (
-        f"{', '.join(loose)} need(s) distances to more devices"
-        if loose
-        else "a part of it can swing or flip over"
-    )
+    cause = f"{', '.join(loose)} need(s) distances to more devices" if loose else "a part of it can swing or flip over"
     return InputError(f"the layout is not determined in {n_dimensions}-D: {cause}. Add pairs or anchors")
 
 
@@ -108,10 +102,7 @@ def locate_devices(
     if not is_determined(problem):
         raise _undetermined(problem, names)
 
-    kept = [
-        (names[a], names[b], float(length_m))
-        for (a, b), length_m in zip(edges, problem.lengths_m, strict=True)
-    ]
+    kept = [(names[a], names[b], float(length_m)) for (a, b), length_m in zip(edges, problem.lengths_m, strict=True)]
     outliers, layouts = [], solve(problem)
     while _misfit_m(problem, layouts[0]) > tolerance_m:
         require(len(outliers) <= len(kept) // 10, _contradiction(problem, layouts[0]))
@@ -123,14 +114,10 @@ def locate_devices(
     points_m, residuals_m = layouts[0], problem.residuals_m(layouts[0])
     notes = _notes(problem, points_m)
     rivals = [
-        other
-        for other in layouts
-        if _misfit_m(problem, other) < 2 * _misfit_m(problem, points_m) + tolerance_m / 10
+        other for other in layouts if _misfit_m(problem, other) < 2 * _misfit_m(problem, points_m) + tolerance_m / 10
     ]
     moved_m = np.max([np.linalg.norm(align(other, points_m) - points_m, axis=-1) for other in rivals], 0)
-    flippers = ", ".join(
-        name for name, shift_m in zip(names, moved_m, strict=True) if shift_m > 5 * tolerance_m
-    )
+    flippers = ", ".join(name for name, shift_m in zip(names, moved_m, strict=True) if shift_m > 5 * tolerance_m)
     require(
         not flippers,
         f"the layout is not determined: another place fits as well for {flippers}. Add pairs or anchors",
@@ -155,9 +142,7 @@ def locate_devices(
 def _misfit_m(problem: Problem, points_m: np.ndarray) -> float:
     """Roughly the error of one distance that would explain the residuals; fitting spreads it over many."""
     residuals_m, n_dimensions = problem.residuals_m(points_m), points_m.shape[1]
-    n_unknown = (
-        problem.free.sum() * n_dimensions - problem.free.all() * n_dimensions * (n_dimensions + 1) // 2
-    )
+    n_unknown = problem.free.sum() * n_dimensions - problem.free.all() * n_dimensions * (n_dimensions + 1) // 2
     n_spare = max(len(residuals_m) - n_unknown, 1)
     return float(max(2 * np.sqrt((residuals_m**2).sum() / n_spare), np.abs(residuals_m).max()))
 
@@ -221,13 +206,9 @@ def locate_from_recordings(
     check_lengths(offset_m=offset_m)
     speed_m_s = speed_of_sound_m_s(temperature_c)
     listeners = listen(*(as_recording(source, channel) for source in recordings))
-    require(
-        len({_key(each.name) for each in listeners}) == len(listeners), "the recordings need different names"
-    )
+    require(len({_key(each.name) for each in listeners}) == len(listeners), "the recordings need different names")
     distances_m, failures = [], {}
-    for a, b in tqdm(
-        list(itertools.combinations(listeners, 2)), "ranging", unit="pair", delay=2, leave=False
-    ):
+    for a, b in tqdm(list(itertools.combinations(listeners, 2)), "ranging", unit="pair", delay=2, leave=False):
         try:
             distances_m.append((a.name, b.name, speed_m_s * two_way_flight(a, b).seconds + offset_m))
         except NoMatch as failure:
@@ -240,8 +221,6 @@ def locate_from_recordings(
     for each in listeners:
         for alias in (Path(each.name).name, Path(each.name).stem):
             aliases[_key(alias)].add(each.name)
-    anchors_m = {
-        min(aliases[_key(k)]) if len(aliases[_key(k)]) == 1 else k: v for k, v in (anchors_m or {}).items()
-    }
+    anchors_m = {min(aliases[_key(k)]) if len(aliases[_key(k)]) == 1 else k: v for k, v in (anchors_m or {}).items()}
     layout = locate_devices(distances_m, dimensions=dimensions, anchors_m=anchors_m, tolerance_m=tolerance_m)
     return replace(layout, notes=(*layout.notes, *(f"no distance from {a} to {b}" for a, b in failures)))

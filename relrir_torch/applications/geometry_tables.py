@@ -35,7 +35,5 @@ def read_anchors(path: Path | str, dimensions: int = 3) -> dict[str, list[float]
     anchors_m: dict[str, list[float]] = {}
     for entry in read_table(path, ["name", *axes]):
         name, point_m = entry.text("name").casefold(), [entry.metres(axis) for axis in axes]
-        require(
-            anchors_m.setdefault(name, point_m) == point_m, f"{entry.where}: {name} is anchored in two places"
-        )
+        require(anchors_m.setdefault(name, point_m) == point_m, f"{entry.where}: {name} is anchored in two places")
     return anchors_m

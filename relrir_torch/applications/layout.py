@@ -33,9 +33,7 @@ class Problem:
 
     def residuals_m(self, points_m: np.ndarray) -> np.ndarray:
         """Fitted minus measured, shape (edges,)."""
-        return (
-            np.linalg.norm(points_m[self.edges[:, 0]] - points_m[self.edges[:, 1]], axis=-1) - self.lengths_m
-        )
+        return np.linalg.norm(points_m[self.edges[:, 0]] - points_m[self.edges[:, 1]], axis=-1) - self.lengths_m
 
     def links(self) -> np.ndarray:
         """The edges, with every pair of fixed points added, since their distances are known too."""
@@ -110,9 +108,7 @@ def solve(problem: Problem, n_starts: int = 12, also_from_m: np.ndarray | None =
         least_squares(
             lambda values: problem.residuals_m(placed(values)),
             start[free].ravel(),
-            lambda values: _rigidity_matrix(problem.edges, placed(values))[:, free].reshape(
-                len(problem.edges), -1
-            ),
+            lambda values: _rigidity_matrix(problem.edges, placed(values))[:, free].reshape(len(problem.edges), -1),
             ftol=1e-6,
             max_nfev=60,
         )
@@ -130,9 +126,7 @@ def uncertainty_m(problem: Problem, points_m: np.ndarray, noise_m: float) -> np.
     # Turning or moving the whole layout changes no distance, and is no error.
     n_axes = min(n_dimensions, n_points - 1)
     n_anchored = min((~free).sum(), n_axes + 1)
-    n_loose = (
-        (n_axes + 1 - n_anchored) * (n_axes - n_anchored) // 2 if n_anchored else n_axes * (n_axes + 1) // 2
-    )
+    n_loose = (n_axes + 1 - n_anchored) * (n_axes - n_anchored) // 2 if n_anchored else n_axes * (n_axes + 1) // 2
     kept = min(free.sum() * n_axes - n_loose, len(singular))
     # Across a flat layout the first order vanishes, and the error goes as the root of the noise.
     floor = np.sqrt(noise_m / problem.lengths_m.mean())

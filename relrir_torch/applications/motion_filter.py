@@ -26,18 +26,12 @@ class MotionModel:
         shift = CELLS_PER_LAG * LAGS_PER_STEP[:, None] / 2
         half_step = (-0.5 * ((reach - shift) / _BLUR_CELLS).square()).softmax(-1).double()
         self.n_cells, self.n_fft = n_cells, fft_size(n_cells + len(reach))
-        self.half_step = torch.fft.rfft(
-            torch.nn.functional.pad(half_step, (0, self.n_fft - len(reach))).roll(-24, -1)
-        )
-        self.uniform = torch.full(
-            (len(SPEEDS_M_S), n_cells), 1 / (len(SPEEDS_M_S) * n_cells), dtype=torch.float64
-        )
+        self.half_step = torch.fft.rfft(torch.nn.functional.pad(half_step, (0, self.n_fft - len(reach))).roll(-24, -1))
+        self.uniform = torch.full((len(SPEEDS_M_S), n_cells), 1 / (len(SPEEDS_M_S) * n_cells), dtype=torch.float64)
 
     def step(self, belief: torch.Tensor, backwards: bool = False) -> torch.Tensor:
         """Move a belief one step on; or, for smoothing, a likelihood one step back."""
-        move, mix = (
-            (self.half_step.conj(), self.new_speed.T) if backwards else (self.half_step, self.new_speed)
-        )
+        move, mix = (self.half_step.conj(), self.new_speed.T) if backwards else (self.half_step, self.new_speed)
         moved = torch.fft.irfft(move * (mix.to(move.dtype) @ (move * torch.fft.rfft(belief, self.n_fft))))
         moved = moved[:, : self.n_cells].clamp_min(0)
         return (moved / moved.sum()).lerp(self.uniform, _JUMP_PROBABILITY)

@@ -68,16 +68,10 @@ def rank_microphones(
         2 <= len(fars) <= MAX_MICROPHONES,
         f"ranking takes 2 to {MAX_MICROPHONES} far recordings, got {len(fars)}",
     )
-    source, *listeners = listen(
-        as_recording(near, near_channel), *(as_recording(far, far_channel) for far in fars)
-    )
-    matches = [
-        match_loudest(source, listener) for listener in tqdm(listeners, "aligning", delay=2, leave=False)
-    ]
+    source, *listeners = listen(as_recording(near, near_channel), *(as_recording(far, far_channel) for far in fars))
+    matches = [match_loudest(source, listener) for listener in tqdm(listeners, "aligning", delay=2, leave=False)]
     pairs = [match.pair for match in matches]
-    nears, far_signals = (
-        pad_sequence([getattr(pair, side)[0] for pair in pairs], True) for side in ("near", "far")
-    )
+    nears, far_signals = (pad_sequence([getattr(pair, side)[0] for pair in pairs], True) for side in ("near", "far"))
     batch = MicPair(nears, far_signals, torch.cat([pair.n_valid for pair in pairs]), pairs[0].sample_rate_hz)
     responses = DEFAULT_STEPS.estimator(batch, min(DEFAULT_STEPS.n_taps, int(batch.n_valid.min()) // 4))
 
@@ -87,8 +81,6 @@ def rank_microphones(
         path.require_room(source.name, listener.name)
         rows = path.rows()
         closeness = float(closeness_db(torch.from_numpy(rows["profile_db"])))
-        microphones.append(
-            Microphone(listener.name, closeness, float(rows["c50_db"][0]), float(rows["drr_db"][0]))
-        )
+        microphones.append(Microphone(listener.name, closeness, float(rows["c50_db"][0]), float(rows["drr_db"][0])))
     microphones.sort(key=lambda microphone: -microphone.closeness_db)
     return Ranking([microphone.name for microphone in microphones], microphones)

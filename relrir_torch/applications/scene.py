@@ -90,9 +90,7 @@ def analyse_scene(
         # Through a pause the last good response stays, so a move in silence shows when sound returns.
         if heard.mean() >= 0.6:
             reference = Path.of(excerpt, _STEPS)
-            flight_s = (
-                reference.far_time_s - reference.near_time_s - latency_ms / 1000 if clock == "shared" else 0.0
-            )
+            flight_s = reference.far_time_s - reference.near_time_s - latency_ms / 1000 if clock == "shared" else 0.0
             for name, value in (reference.features(flight_s) | {"time_s": reference.near_time_s}).items():
                 features[name].append(value)
     require(features["time_s"], f"{first.name} never sounds for 2 s in 3, which a scene needs")
@@ -104,9 +102,7 @@ def _lock(near: Listener, far: Listener) -> Match:
 
     def follow(lead: Lead) -> Match:
         both, length = common_span(near, far, lead.lag), round(WINDOW_S * near.rate_hz)
-        for start in range(
-            max(both.start, lead.window.start), min(both.stop, lead.window.stop) - length, length
-        ):
+        for start in range(max(both.start, lead.window.start), min(both.stop, lead.window.stop) - length, length):
             with suppress(NoMatch):
                 return match(near, far, range(start, start + length), lead.lag)
         raise whole
@@ -122,9 +118,7 @@ def _excerpt(near: Listener, far: Listener, span: range, timing: Clock, like: Ma
     start, margin = timing.far_position(span.start), 256
     heard = far.read(int(start) - margin, int(timing.far_position(span.stop)) + margin)
     heard = on_near_clock(heard, Clock(start - int(start) + margin, timing.drift), slice(0, len(span)))
-    pair = near.signal.analysed(
-        MicPair.whole(near.read(span.start, span.stop)[None], heard[None], near.rate_hz)
-    )
+    pair = near.signal.analysed(MicPair.whole(near.read(span.start, span.stop)[None], heard[None], near.rate_hz))
     return replace(like, pair=pair, span=span, clock=timing)
 
 

@@ -59,9 +59,7 @@ def start_clock(
         # Against the typical level of the loudspeaker, so that a silent opening is skipped.
         levels_db = first.levels_db[both.start // step : both.stop // step]
         onset = (
-            both.start + step * int((levels_db > np.quantile(levels_db, 0.95) - 15).argmax())
-            if len(levels_db)
-            else 0
+            both.start + step * int((levels_db > np.quantile(levels_db, 0.95) - 15).argmax()) if len(levels_db) else 0
         )
         span = range(onset, min(onset + round(0.96 * STILL_S * RATE_HZ), both.stop))
         return Path.of(match(first, second, span, lead.lag))
@@ -129,9 +127,7 @@ def track_distance(
                 bar.update(_CHUNK // RATE_HZ)
 
     fixes = (
-        _smoothed(tracker, blocks())
-        if smooth
-        else [tracker.fix(t, tracker.update(scores)) for t, scores in blocks()]
+        _smoothed(tracker, blocks()) if smooth else [tracker.fix(t, tracker.update(scores)) for t, scores in blocks()]
     )
     require(
         peaks and np.mean(np.array(peaks) > _CLEAR_SCORE) >= _LEAST_CLEAR_SHARE,
@@ -148,9 +144,7 @@ def _check_delay(near: Listener, far: Listener, timing: Clock, max_distance_m: f
         return  # moving throughout, or unrelated; the track itself will tell
     flight_s = path.far_time_s - path.near_time_s - timing.offset / RATE_HZ
     check_shared_clock(near, far, flight_s, path.resolution_s)
-    require(
-        343 * flight_s < max_distance_m, f"the wearer is {343 * flight_s:.1f} m away: raise --max-distance-m"
-    )
+    require(343 * flight_s < max_distance_m, f"the wearer is {343 * flight_s:.1f} m away: raise --max-distance-m")
     if abs(path.far_time_s - path.near_time_s) < path.resolution_s:
         path.require_room(near.name, far.name)
 

@@ -40,13 +40,9 @@ class _Stream:
     """The samples that are still needed. It is written at its own rate and read at 16 kHz."""
 
     def __init__(self, sample_rate_hz: int) -> None:
-        require(
-            8000 <= sample_rate_hz <= 384_000, f"the sample rate must be 8 to 384 kHz, got {sample_rate_hz}"
-        )
+        require(8000 <= sample_rate_hz <= 384_000, f"the sample rate must be 8 to 384 kHz, got {sample_rate_hz}")
         self.rate_hz, self.first, self.samples = sample_rate_hz, 0, torch.zeros(0)
-        self.reach_s = (sample_rate_hz != RATE_HZ) * (
-            RESAMPLING_REACH_S + 1 / math.gcd(sample_rate_hz, RATE_HZ)
-        )
+        self.reach_s = (sample_rate_hz != RATE_HZ) * (RESAMPLING_REACH_S + 1 / math.gcd(sample_rate_hz, RATE_HZ))
 
     def append(self, chunk: torch.Tensor) -> None:
         self.samples = torch.cat([self.samples, chunk])
@@ -60,9 +56,7 @@ class _Stream:
             return excerpt(padded[None], torch.tensor([min(first - self.first, 0)]), count)[0]
 
         samples = read_resampled(own, self.rate_hz, RATE_HZ, start, stop - start)
-        spent = min(
-            math.floor((start / RATE_HZ - self.reach_s) * self.rate_hz) - 1 - self.first, len(self.samples)
-        )
+        spent = min(math.floor((start / RATE_HZ - self.reach_s) * self.rate_hz) - 1 - self.first, len(self.samples))
         if spent > 0:
             self.first, self.samples = self.first + spent, self.samples[spent:]
         return samples
@@ -132,9 +126,7 @@ class Tracker:
             if not (self._near.holds(start + SPAN + EARLY) and self._far.holds(last)):
                 return
             x = self._near.read(start + EARLY - self._correlator.n_lags, start + SPAN + EARLY)
-            y = on_near_clock(
-                self._far.read(first, last), Clock(far_start - first, self._clock.drift), slice(0, SPAN)
-            )
+            y = on_near_clock(self._far.read(first, last), Clock(far_start - first, self._clock.drift), slice(0, SPAN))
             power = float(x.diff().square().mean())
             self._loudest = max(power, 0.97 * self._loudest)
             self._n_blocks += 1
@@ -162,9 +154,7 @@ class Tracker:
 
     def fix(self, time_s: float, belief: torch.Tensor) -> Fix:
         """A belief as a row. The interval also allows one sample for the peak's width."""
-        middle_m, low_m, high_m = self.metres(
-            torch.tensor(quantile_cells(belief), dtype=torch.float64)
-        ).tolist()
+        middle_m, low_m, high_m = self.metres(torch.tensor(quantile_cells(belief), dtype=torch.float64)).tolist()
         return Fix(
             time_s,
             *(max(value, 0.0) for value in (middle_m, low_m - self._m_per_lag, high_m + self._m_per_lag)),

@@ -37,9 +37,7 @@ class Corpus:
     @property
     def description(self) -> str:
         """The corpus as results name it."""
-        return (
-            f"{self.label} ({len(self.names)} clips, {self.bounds[-1] / SAMPLE_RATE_HZ / 60:.1f} voiced min)"
-        )
+        return f"{self.label} ({len(self.names)} clips, {self.bounds[-1] / SAMPLE_RATE_HZ / 60:.1f} voiced min)"
 
     def read(self, clip: int) -> torch.Tensor:
         """One clip as float32, shape (time,)."""
@@ -78,9 +76,7 @@ def load_corpus(source: Path | str | None, cache_dir: Path) -> Corpus:
     store.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(store.with_suffix(".lock")):
         index = _intact_index(store) or _prepare(folder, list(files.values()), store)
-    return Corpus(
-        label, folder.resolve() == SAMPLE_DIR.resolve(), key, index["names"], index["bounds"], store
-    )
+    return Corpus(label, folder.resolve() == SAMPLE_DIR.resolve(), key, index["names"], index["bounds"], store)
 
 
 def _intact_index(store: Path) -> dict | None:
@@ -105,9 +101,7 @@ def _prepare(folder: Path, files: list[str], store: Path) -> dict:
                 output.write(piece.astype("<i2").tobytes())
                 names.append(name if len(pieces) == 1 else f"{name}#{number}")
                 bounds.append(bounds[-1] + piece.size)
-        require(
-            names, f"no speech was found in the corpus folder {folder}: its files are silent or too short"
-        )
+        require(names, f"no speech was found in the corpus folder {folder}: its files are silent or too short")
         require(
             len(names) >= N_FOLDS,
             f"{folder} gives {len(names)} clip(s) of speech, but each of {N_FOLDS} folds needs its own: "

@@ -57,9 +57,7 @@ def decode(path: Path) -> Iterator[tuple[np.ndarray, int]]:
 
 
 def _check_duration(path: Path, duration_s: float) -> None:
-    require(
-        duration_s <= MAX_DURATION_S, f"{path} is longer than the limit of {MAX_DURATION_S // 3600} hours"
-    )
+    require(duration_s <= MAX_DURATION_S, f"{path} is longer than the limit of {MAX_DURATION_S // 3600} hours")
 
 
 def _libsndfile_blocks(path: Path, file: BinaryIO) -> Iterator[tuple[np.ndarray, int]]:

@@ -61,9 +61,7 @@ def _download(archive: Archive, partial: Path) -> None:
         with (
             urllib.request.urlopen(request, timeout=60) as response,
             partial.open("ab" if response.status == HTTPStatus.PARTIAL_CONTENT else "wb") as file,
-            tqdm(
-                desc=archive.name, total=archive.n_bytes, initial=file.tell(), unit="B", unit_scale=True
-            ) as bar,
+            tqdm(desc=archive.name, total=archive.n_bytes, initial=file.tell(), unit="B", unit_scale=True) as bar,
         ):
             while block := response.read(min(2**20, archive.n_bytes - file.tell())):
                 bar.update(file.write(block))

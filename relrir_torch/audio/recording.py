@@ -36,9 +36,7 @@ class Recording:
         digest = hashlib.sha256()
         for block, self.sample_rate_hz in blocks:
             self.n_channels = block.shape[1]
-            require(
-                1 <= channel <= self.n_channels, f"{name} has no channel {channel}: it has {self.n_channels}"
-            )
+            require(1 <= channel <= self.n_channels, f"{name} has no channel {channel}: it has {self.n_channels}")
             samples = np.ascontiguousarray(block[:, channel - 1], np.float32)
             self._store.write(samples.data)
             digest.update(samples.data)
@@ -55,9 +53,7 @@ class Recording:
         """Decode a sound file."""
 
         def blocks() -> Iterator[tuple[np.ndarray, int]]:
-            with tqdm(
-                desc=f"reading {Path(path).name}", unit="s", unit_scale=True, delay=2, leave=False
-            ) as bar:
+            with tqdm(desc=f"reading {Path(path).name}", unit="s", unit_scale=True, delay=2, leave=False) as bar:
                 for block, rate_hz in decode(Path(path)):
                     bar.update(len(block) / rate_hz)
                     yield block, rate_hz
@@ -70,9 +66,7 @@ class Recording:
     ) -> "Recording":
         """Wrap samples of shape (time,)."""
         values = torch.as_tensor(samples).detach().cpu().float()
-        require(
-            values.ndim == 1 and len(values), f"{name} must have shape (time,), got {tuple(values.shape)}"
-        )
+        require(values.ndim == 1 and len(values), f"{name} must have shape (time,), got {tuple(values.shape)}")
         require(values.isfinite().all(), f"{name} holds NaN or infinite samples")
         return cls(name, [(values.numpy()[:, None], sample_rate_hz)])
 
@@ -83,9 +77,7 @@ class Recording:
 
     def read(self, start: int, length: int, sample_rate_hz: int | None = None) -> torch.Tensor:
         """`length` samples from `start`, both counted at `sample_rate_hz`. Zero outside the recording."""
-        return read_resampled(
-            self._read, self.sample_rate_hz, sample_rate_hz or self.sample_rate_hz, start, length
-        )
+        return read_resampled(self._read, self.sample_rate_hz, sample_rate_hz or self.sample_rate_hz, start, length)
 
     def _read(self, start: int, length: int) -> torch.Tensor:
         samples = np.zeros(length, np.float32)
@@ -101,6 +93,4 @@ Source = Recording | Path | str
 
 def as_recording(source: Source, channel: int | None = None) -> Recording:
     """A recording as it is, or a file's `channel`; by default its first, since mixing would comb-filter."""
-    return (
-        source if isinstance(source, Recording) else Recording.open(source, 1 if channel is None else channel)
-    )
+    return source if isinstance(source, Recording) else Recording.open(source, 1 if channel is None else channel)

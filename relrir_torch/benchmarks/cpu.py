@@ -14,19 +14,19 @@ from numba.extending import intrinsic
 from relrir_torch.benchmarks.timing import seconds_each
 from relrir_torch.generate import PAPER_ROOMS, FixedRoom
 from relrir_torch.identify import ipnlms
-from relrir_torch.identify.adaptive.cpu_sweep import LANES
+from relrir_torch.identify.adaptive.cpu_sweep import LANES, forbid_unrolling
 from relrir_torch.randomness import Draws
 from relrir_torch.simulate import shoebox_rirs
 from relrir_torch.threads import map_rows
 
 CPU = torch.device("cpu")
 N_TAPS = 20_000
-_MULTIPLIES_PER_UPDATE = 5
+_MULTIPLIES_PER_UPDATE, _CHAINS = 5, 12
 
 
 @intrinsic
 def _multiply_adds(_typing: Any, count: Any, factor: Any) -> Any:
-    """`count` rounds of six independent vector multiply-adds, all in registers."""
+    """`count` rounds of independent vector multiply-adds, all in registers."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, zero = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)(0)
@@ -36,15 +36,15 @@ def _multiply_adds(_typing: Any, count: Any, factor: Any) -> Any:
         scale = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
         chains = [
             cgutils.alloca_once_value(builder, vector([float(16 * k + j) for j in range(LANES)]))
-            for k in range(6)
+            for k in range(_CHAINS)
         ]
         with cgutils.for_range(builder, args[0]):
+            body = builder.block
             for chain in chains:
                 builder.store(builder.call(fused, [builder.load(chain), scale, scale]), chain)
+        forbid_unrolling(body.terminator)
         total = functools.reduce(builder.fadd, map(builder.load, chains))
-        return functools.reduce(
-            builder.fadd, [builder.extract_element(total, zero.type(j)) for j in range(LANES)]
-        )
+        return functools.reduce(builder.fadd, [builder.extract_element(total, zero.type(j)) for j in range(LANES)])
 
     return numba.float32(numba.intp, numba.float32), generate
 
@@ -78,7 +78,7 @@ def ipnlms_speeds() -> dict[str, Any]:
         "pyroomacoustics_nlms": (peer, 6000 * N_TAPS),
         "arithmetic_limit": (
             lambda: map_rows(lambda _: _burn(50_000_000, np.float32(0.5)), n_threads),
-            n_threads * 50_000_000 * 6 * LANES / _MULTIPLIES_PER_UPDATE,
+            n_threads * 50_000_000 * _CHAINS * LANES / _MULTIPLIES_PER_UPDATE,
         ),
     } | {f"eager_torch_{batch}": (functools.partial(eager, batch), 8000 * N_TAPS) for batch in (8, 32)}
     seconds = seconds_each({name: work for name, (work, _) in works.items()}, CPU, 7)
@@ -109,9 +109,7 @@ def room_speeds(room: FixedRoom, batch: int = 64) -> dict[str, float]:
 
     def ours() -> None:
         n_taps = round(room.filter_s * 16_000)
-        shoebox_rirs(
-            room.size_m, room.speaker_m, mics_m, t60_s=room.t60_s, n_taps=n_taps, sample_rate_hz=16_000
-        )
+        shoebox_rirs(room.size_m, room.speaker_m, mics_m, t60_s=room.t60_s, n_taps=n_taps, sample_rate_hz=16_000)
 
     seconds = seconds_each({"ours": ours, "peer": peer}, CPU, 3)
     ours_ms, peer_ms = 1000 * seconds["ours"] / batch, 1000 * seconds["peer"] / n_peer

@@ -33,9 +33,7 @@ def inspect_kernel(n_taps: int, capability: int) -> MachineCode:
     chosen = plan(n_taps)
     names = chosen.kernel.arg_names
     signature = {name: "*fp32" if name.endswith("_ptr") else "constexpr" for name in names}
-    aligned = {
-        (place,): [["tt.divisibility", 16]] for place, name in enumerate(names) if name.endswith("_ptr")
-    }
+    aligned = {(place,): [["tt.divisibility", 16]] for place, name in enumerate(names) if name.endswith("_ptr")}
     source = ASTSource(
         chosen.kernel,
         signature | {"eps": "fp32", "n_samples": "i32", "depth": "i32"},
@@ -50,9 +48,7 @@ def inspect_kernel(n_taps: int, capability: int) -> MachineCode:
         usage = subprocess.check_output(
             [tools.cuobjdump.path, "-res-usage", cubin.name], text=True, stderr=subprocess.DEVNULL
         )
-        listing = subprocess.check_output(
-            [tools.nvdisasm.path, "-c", cubin.name], text=True, stderr=subprocess.DEVNULL
-        )
+        listing = subprocess.check_output([tools.nvdisasm.path, "-c", cubin.name], text=True, stderr=subprocess.DEVNULL)
     used = {name: int(amount) for name, amount in re.findall(r"(REG|STACK|LOCAL):(\d+)", usage)}
     per_tap = _longest_loop(listing) * chosen.constants["THREADS"] / (n_taps * chosen.constants["UNROLL"])
     return MachineCode(used["REG"], used["STACK"] + used["LOCAL"], per_tap)

@@ -79,7 +79,5 @@ def scene(arguments: Namespace) -> None:
     draw(arguments, "scene_figure", result)
     rows = list(zip(*result.features.values(), strict=True))
     table = text_table(list(result.features), rows[:: -(-len(rows) // 30)])
-    changes = [f"{change.time_s:.2f} s  {change.kind}" for change in result.changes] or [
-        "the path did not change"
-    ]
+    changes = [f"{change.time_s:.2f} s  {change.kind}" for change in result.changes] or ["the path did not change"]
     show(arguments, asdict(result), "\n".join([table, "", *changes]))

@@ -35,9 +35,7 @@ def main() -> None:
         results = {"hardware": environment.hardware(device), "versions": environment.versions()}
         print(results["hardware"], flush=True)
         for name, result in measurements:
-            results[name] = json.loads(
-                json.dumps(result), parse_float=lambda text: float(f"{float(text):.3g}")
-            )
+            results[name] = json.loads(json.dumps(result), parse_float=lambda text: float(f"{float(text):.3g}"))
             print(name, json.dumps(results[name], indent=1), flush=True)
         if arguments.out:
             write_json(arguments.out, results, 1)

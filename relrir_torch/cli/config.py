@@ -38,11 +38,7 @@ def compose(name: str, overrides: Sequence[str] = ()) -> Config:
 
 def checked(key: str, value: Any, kind: Any) -> Any:
     """`value` as that type, or an error that names the key."""
-    if (
-        typing.get_origin(kind) is tuple
-        and not isinstance(value, list | tuple)
-        and ... in typing.get_args(kind)
-    ):
+    if typing.get_origin(kind) is tuple and not isinstance(value, list | tuple) and ... in typing.get_args(kind):
         value = [value]  # one point of a grid
     try:
         return pydantic.TypeAdapter(kind).validate_python(value)
@@ -74,11 +70,7 @@ def pick(config: Config, *keys: str) -> Config:
 
 def cache_dir(config: Config) -> Path:
     """Where data sets and corpora are kept."""
-    chosen = (
-        config["cache_dir"]
-        or os.environ.get("RELRIR_CACHE_DIR")
-        or platformdirs.user_cache_dir("relrir_torch")
-    )
+    chosen = config["cache_dir"] or os.environ.get("RELRIR_CACHE_DIR") or platformdirs.user_cache_dir("relrir_torch")
     return Path(str(chosen)).expanduser()
 
 
@@ -91,9 +83,7 @@ def build_recipe(config: Config) -> Recipe:
         estimator_settings["whitening"] = "lpc" if speaks else "none"
     estimator = build("estimator", estimator_settings)
     fixed = issubclass(hydra.utils.get_class(config["room"]["_target_"]), FixedRoom)
-    require(
-        fixed or config["simulator"] == "builtin", f"simulator={config['simulator']} needs one fixed room"
-    )
+    require(fixed or config["simulator"] == "builtin", f"simulator={config['simulator']} needs one fixed room")
     room = build("room", config["room"] | (pick(config, "simulator") if fixed else {}))
     room.check(Speech.simulation_rate_hz, False)
 

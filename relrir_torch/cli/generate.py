@@ -12,9 +12,7 @@ def generate(composed: DictConfig) -> None:
     """One part."""
     config = plain(composed)
     device = resolve_device(job_device(config))
-    n_positions, part, n_parts = (
-        checked(key, config[key], int) for key in ("n_positions", "part", "n_parts")
-    )
+    n_positions, part, n_parts = (checked(key, config[key], int) for key in ("n_positions", "part", "n_parts"))
     dataset = Dataset(build_recipe(config), n_positions, cache_dir(config))
     print(f"Made {dataset.generate(device, part, n_parts)} rows in {dataset.folder}")
 

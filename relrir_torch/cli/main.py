@@ -24,15 +24,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _pair(command: argparse.ArgumentParser, *clocks: str) -> None:
-    command.add_argument(
-        "near", metavar="NEAR", help="the recording beside the loudspeaker, or the signal played"
-    )
-    command.add_argument(
-        "far", metavar="FAR", nargs="?", help="the other device's; omit if NEAR has both channels"
-    )
-    command.add_argument(
-        "--clock", metavar="MODE", help="; ".join(f"{name}: {CLOCKS[name]}" for name in clocks)
-    )
+    command.add_argument("near", metavar="NEAR", help="the recording beside the loudspeaker, or the signal played")
+    command.add_argument("far", metavar="FAR", nargs="?", help="the other device's; omit if NEAR has both channels")
+    command.add_argument("--clock", metavar="MODE", help="; ".join(f"{name}: {CLOCKS[name]}" for name in clocks))
     command.add_argument(
         "--latency-ms", type=float, default=0.0, metavar="MS", help="shared clock: FAR's known extra delay"
     )
@@ -40,9 +34,7 @@ def _pair(command: argparse.ArgumentParser, *clocks: str) -> None:
 
 
 def _channels(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--channel", type=int, metavar="N", help="the channel of every file, from 1 (default 1)"
-    )
+    command.add_argument("--channel", type=int, metavar="N", help="the channel of every file, from 1 (default 1)")
     command.add_argument("--near-channel", type=int, metavar="N", help="the near file's channel")
     command.add_argument("--far-channel", type=int, metavar="N", help="the far file's channel")
 
@@ -52,9 +44,7 @@ def _air(command: argparse.ArgumentParser, *offsets: str) -> None:
         command.add_argument(
             name, type=float, default=0.0, metavar="M", help="loudspeaker to its own microphone (default 0)"
         )
-    command.add_argument(
-        "--temperature-c", type=float, default=20.0, metavar="T", help="of the air (default 20)"
-    )
+    command.add_argument("--temperature-c", type=float, default=20.0, metavar="T", help="of the air (default 20)")
 
 
 def _output(command: argparse.ArgumentParser, plot: bool = True) -> None:
@@ -73,16 +63,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     command = add("estimate", "the distance between two devices, from their recordings")
     _pair(command, *CLOCKS)
-    command.add_argument(
-        "--model", type=Path, metavar="DIR", help="from calibrate or train (default: the general one)"
-    )
+    command.add_argument("--model", type=Path, metavar="DIR", help="from calibrate or train (default: the general one)")
     _air(command, "--near-offset-m", "--far-offset-m")
     _output(command)
 
     command = add("calibrate", "fit a room from a few tape-measured recordings")
-    command.add_argument(
-        "manifest", type=Path, metavar="MANIFEST.csv", help="columns near, far and distance_m"
-    )
+    command.add_argument("manifest", type=Path, metavar="MANIFEST.csv", help="columns near, far and distance_m")
     command.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model's folder")
     command.add_argument("--force", action="store_true", help="replace a model that is there")
     _channels(command)
@@ -90,12 +76,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     command = add("probe", "write the sound to play")
     command.add_argument("kind", nargs="?", default="white", choices=("white", "inaudible", "two-way"))
-    command.add_argument(
-        "--out", type=Path, default=Path("probe.wav"), metavar="FILE", help="default probe.wav"
-    )
-    command.add_argument(
-        "--seconds", type=float, default=10.0, metavar="S", help="of each sound (default 10)"
-    )
+    command.add_argument("--out", type=Path, default=Path("probe.wav"), metavar="FILE", help="default probe.wav")
+    command.add_argument("--seconds", type=float, default=10.0, metavar="S", help="of each sound (default 10)")
     command.add_argument("--force", action="store_true", help="replace existing files")
 
     command = add("demo", "simulate a pair of files, and estimate their distance")
@@ -120,9 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
     _output(command)
 
     command = add("rank", "order unsynchronised microphones from nearest to farthest")
-    command.add_argument(
-        "near", metavar="NEAR", help="the recording beside the loudspeaker, or the signal played"
-    )
+    command.add_argument("near", metavar="NEAR", help="the recording beside the loudspeaker, or the signal played")
     command.add_argument("fars", metavar="FAR", nargs="+", help="one recording per microphone")
     _channels(command)
     _output(command)
@@ -132,9 +112,7 @@ def build_parser() -> argparse.ArgumentParser:
         "inputs", metavar="FILE", nargs="+", help="a table of a, b, distance_m; or one recording per device"
     )
     command.add_argument("--dimensions", type=int, choices=(2, 3), default=3, help="default 3")
-    command.add_argument(
-        "--anchors", type=Path, metavar="FILE.csv", help="known positions: name, x_m, y_m, z_m"
-    )
+    command.add_argument("--anchors", type=Path, metavar="FILE.csv", help="known positions: name, x_m, y_m, z_m")
     command.add_argument(
         "--tolerance-m", type=float, default=0.1, metavar="M", help="a good distance's largest error (0.1)"
     )
@@ -164,7 +142,5 @@ def main(argv: Sequence[str] | None = None) -> None:
         if not arguments.command:
             parser.print_help()
             return
-        module = (
-            "ranging" if arguments.command in ("estimate", "calibrate", "probe", "demo") else "applications"
-        )
+        module = "ranging" if arguments.command in ("estimate", "calibrate", "probe", "demo") else "applications"
         getattr(importlib.import_module(f"relrir_torch.cli.{module}"), arguments.command)(arguments)

@@ -46,7 +46,5 @@ def draw(arguments: Namespace, figure_name: str, result: Any) -> None:
 def show(arguments: Namespace, content: dict[str, Any], text: str) -> None:
     """Print JSON or text."""
     print(
-        json.dumps({"format_version": JSON_VERSION, **content}, indent=1, allow_nan=False)
-        if arguments.json
-        else text
+        json.dumps({"format_version": JSON_VERSION, **content}, indent=1, allow_nan=False) if arguments.json else text
     )

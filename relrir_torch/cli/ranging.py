@@ -27,9 +27,7 @@ def _estimate_text(result: ranging.Estimate) -> str:
 def estimate(arguments: Namespace) -> None:
     """Two recordings in, a distance out."""
     check_plot(arguments)
-    settings = options(
-        arguments, "clock", "model", "near_offset_m", "far_offset_m", "temperature_c", "latency_ms"
-    )
+    settings = options(arguments, "clock", "model", "near_offset_m", "far_offset_m", "temperature_c", "latency_ms")
     result = ranging.estimate_distance(arguments.near, arguments.far, **settings | channels(arguments))
     draw(arguments, "estimate_figure", result)
     show(arguments, result.as_dict(), _estimate_text(result))
@@ -37,12 +35,8 @@ def estimate(arguments: Namespace) -> None:
 
 def calibrate(arguments: Namespace) -> None:
     """Fit a room."""
-    result = ranging.calibrate(
-        arguments.manifest, arguments.out, overwrite=arguments.force, **channels(arguments)
-    )
-    general = (
-        "" if result.general_error_pct is None else f"  general model   {result.general_error_pct:5.1f}%\n"
-    )
+    result = ranging.calibrate(arguments.manifest, arguments.out, overwrite=arguments.force, **channels(arguments))
+    general = "" if result.general_error_pct is None else f"  general model   {result.general_error_pct:5.1f}%\n"
     text = (
         f"Cross-validated error over {result.n_recordings} recordings at {result.n_distances} distances:\n"
         f"  calibrated      {result.error_pct:5.1f}%\n{general}  a constant      {result.constant_error_pct:5.1f}%\n"
@@ -68,7 +62,5 @@ def demo(arguments: Namespace) -> None:
         sides = {"shared": ["near"], "two-way": ["near", "far"], "unknown": []}[clock]
         flags = [word for side in sides for word in (f"--{side}-offset-m", str(SPACING_M))]
         print("\n$", shlex.join(["relrir", "estimate", str(near), str(far), "--clock", clock, *flags]))
-        result = ranging.estimate_distance(
-            near, far, clock=clock, near_offset_m=SPACING_M, far_offset_m=SPACING_M
-        )
+        result = ranging.estimate_distance(near, far, clock=clock, near_offset_m=SPACING_M, far_offset_m=SPACING_M)
         print(_estimate_text(result))

@@ -39,9 +39,7 @@ def reproduce(composed: DictConfig) -> None:
     conditions = {f"{room}.{signal}": recipe(room, signal) for signal in signals for room in rooms}
     further = {}
     if "sabine" in extras:
-        further |= {
-            f"sabine.{name}": recipe(*name.split("."), "room.t60_model=sabine") for name in conditions
-        }
+        further |= {f"sabine.{name}": recipe(*name.split("."), "room.t60_model=sabine") for name in conditions}
     if "inaudible" in extras:
         further |= {f"{room}.inaudible": recipe(room, "inaudible") for room in rooms}
     job = construct(

@@ -11,9 +11,7 @@ from relrir_torch.pipeline.track_evaluation import TrackEvaluation, evaluate_tra
 def track(composed: DictConfig) -> None:
     """One evaluation."""
     config = plain(composed)
-    corpus = (
-        load_corpus(config["signal"]["corpus"], cache_dir(config)) if "speech" in config["signals"] else None
-    )
+    corpus = load_corpus(config["signal"]["corpus"], cache_dir(config)) if "speech" in config["signals"] else None
     settings = pick(config, "signals", "n_walks", "duration_s", "top_speed_m_s", "snr_db", "seed")
     results = evaluate_tracking(construct(TrackEvaluation, "", settings, corpus=corpus, out_dir=job_dir()))
     print(f"{tracking_text(results)}\n\nWritten to {job_dir()}")

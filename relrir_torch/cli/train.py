@@ -38,9 +38,7 @@ def build_experiment(config: Config, out_dir: Path) -> Experiment:
     require(config["pretrained"] or not fine_tune, "fine_tune=true needs pretrained=FOLDER")
     if config["pretrained"]:
         model, steps = load_model(str(config["pretrained"]))
-        require(
-            steps.ultrasonic == recipe.signal.ultrasonic, "the pretrained model was trained on another band"
-        )
+        require(steps.ultrasonic == recipe.signal.ultrasonic, "the pretrained model was trained on another band")
         estimator = replace(steps.estimator, n_taps=steps.n_taps)
         models = {"pretrained": model}
         recipe = replace(recipe, estimator=estimator, decay_fit_db=steps.decay_fit_db)
@@ -59,9 +57,7 @@ def train(composed: DictConfig) -> float | None:
             logger = replace(logger, group=logger.group or config["sweep_id"])
         # Alone, bad input should leave no run behind. In a sweep, it should show as a failed one.
         experiment = None if in_sweep() else build_experiment(config, out_dir)
-        with tracked(
-            logger, " ".join(HydraConfig.get().overrides.task) or "defaults", config, out_dir
-        ) as run:
+        with tracked(logger, " ".join(HydraConfig.get().overrides.task) or "defaults", config, out_dir) as run:
             results = run_experiment(experiment or build_experiment(config, out_dir), run)
         write_text(out_dir / "config.yaml", OmegaConf.to_yaml(config))
         print(f"\n{results_text(results)}\n\nWritten to {out_dir}")

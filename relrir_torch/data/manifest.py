@@ -6,12 +6,14 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from relrir_torch.errors import InputError, require
 
 MAX_BYTES = 10_000_000
 MAX_DISTANCE_M = 100.0
+_FREE_TEXT = {"note", "notes", "comment", "comments"}  # often left off a row, which hides an extra comma
 _SEPARATORS = ",;\t|"
 
 
@@ -22,6 +24,7 @@ class Entry:
     table: Path
     line: int
     cells: dict[str, str]
+    separator: str
 
     @property
     def where(self) -> str:
@@ -46,6 +49,13 @@ class Entry:
             value = float(text.lstrip("'").removesuffix("m").replace(",", ".").replace("−", "-"))
         except ValueError:
             value = math.nan
+        following = next((b for a, b in pairwise(self.cells) if a == column), "")
+        require(
+            not (
+                self.separator == "," and text.isdigit() and following in _FREE_TEXT and self.cells[following].isdigit()
+            ),
+            f"{self.where}: {text},{self.cells.get(following)} may be a decimal comma: quote it, or separate with ';'",
+        )
         require(abs(value) <= MAX_DISTANCE_M, f"{self.where}: {column} is {text!r}, not metres up to 100")
         return value
 
@@ -63,9 +73,7 @@ def read_rows(path: Path, separator: str) -> list[tuple[int, list[str]]]:
     """The non-empty rows of a UTF-8 table, with their line numbers."""
     try:
         require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than the limit of {MAX_BYTES} bytes")
-        reader = csv.reader(
-            io.StringIO(path.read_text("utf-8-sig")), delimiter=separator, skipinitialspace=True
-        )
+        reader = csv.reader(io.StringIO(path.read_text("utf-8-sig")), delimiter=separator, skipinitialspace=True)
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
@@ -85,11 +93,11 @@ def read_table(path: Path | str, *layouts: Sequence[str]) -> list[Entry]:
         for place, (_, header) in enumerate(rows):
             names = [_column_name(cell) for cell in header]
             if any(set(columns) <= set(names) for columns in layouts):
-                return _entries(path, names, rows[place + 1 :])
+                return _entries(path, names, rows[place + 1 :], separator)
     raise InputError(f"{path} has no header row with the columns {', '.join(layouts[0])}")
 
 
-def _entries(path: Path, names: list[str], rows: list[tuple[int, list[str]]]) -> list[Entry]:
+def _entries(path: Path, names: list[str], rows: list[tuple[int, list[str]]], separator: str) -> list[Entry]:
     named = [name for name in names if name]
     require(len(set(named)) == len(named), f"{path} names a column twice in its header")
     width = names.index(named[-1]) + 1
@@ -101,6 +109,6 @@ def _entries(path: Path, names: list[str], rows: list[tuple[int, list[str]]]) ->
             not any(cells[width:]),
             f"{path}, line {line} has more cells than the header: quote decimal commas, or separate with ';'",
         )
-        entries.append(Entry(path, line, dict(zip(names, [*cells, *[""] * width], strict=False))))
+        entries.append(Entry(path, line, dict(zip(names, [*cells, *[""] * width], strict=False)), separator))
     require(entries, f"{path} has a header but no rows")
     return entries

@@ -113,18 +113,12 @@ class MeasuredRooms(Room):
 
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
         lines = [self.measurements[row % len(self.measurements)] for row in draws.rows.tolist()]
-        near, far = torch.stack([self._responses(line, sample_rate_hz) for line in lines], 1).to(
-            draws.rows.device
-        )
+        near, far = torch.stack([self._responses(line, sample_rate_hz) for line in lines], 1).to(draws.rows.device)
         distance_m = far.new_tensor([line.distance_m for line in lines], dtype=torch.float64)
         offset_m = distance_m.new_tensor([self.near_offset_m if line.near_file else 0 for line in lines])
-        return Scenes(
-            near, far, distance_m, offset_m, distance_m.new_zeros(len(lines), 3), self.folds(draws.rows)
-        )
+        return Scenes(near, far, distance_m, offset_m, distance_m.new_zeros(len(lines), 3), self.folds(draws.rows))
 
     @staticmethod
     def _responses(line: Measurement, sample_rate_hz: int) -> torch.Tensor:
         far = load_response(line.file, sample_rate_hz)
-        return torch.stack(
-            [load_response(line.near_file, sample_rate_hz) if line.near_file else played_rir(far), far]
-        )
+        return torch.stack([load_response(line.near_file, sample_rate_hz) if line.near_file else played_rir(far), far])

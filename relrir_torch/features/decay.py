@@ -33,15 +33,11 @@ def decay_time_s(
     curve = torch.nn.functional.pad(decay_db, (0, 1), value=bottom_db).clamp_min(bottom_db)
     used = (curve <= top_db) & (curve.roll(1, -1) > bottom_db)
     time_s = torch.arange(curve.shape[-1], dtype=curve.dtype, device=curve.device) / sample_rate_hz
-    centred = (
-        time_s - (time_s * used).sum(-1, keepdim=True) / used.sum(-1, keepdim=True).clamp_min(1)
-    ) * used
+    centred = (time_s - (time_s * used).sum(-1, keepdim=True) / used.sum(-1, keepdim=True).clamp_min(1)) * used
     return 60 * centred.square().sum(-1) / (-centred * curve).sum(-1).clamp_min(1e-30)
 
 
-def decay_time_above_noise_s(
-    taps: torch.Tensor, arrival_tap: torch.Tensor, sample_rate_hz: int
-) -> torch.Tensor:
+def decay_time_above_noise_s(taps: torch.Tensor, arrival_tap: torch.Tensor, sample_rate_hz: int) -> torch.Tensor:
     """The room's decay time from noisy responses (batch, n_taps), shape (batch,).
 
     Eq. (4) as the paper fits it mostly measures the estimate's noise, which fills every tap. This takes

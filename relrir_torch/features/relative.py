@@ -81,9 +81,7 @@ def relative_features(
     n_taps = taps.shape[-1]
     energy = taps.double().square()
     index = torch.arange(n_taps, device=taps.device)
-    early = index < torch.as_tensor(lead_taps, device=taps.device).reshape(-1, 1) + round(
-        0.05 * sample_rate_hz
-    )
+    early = index < torch.as_tensor(lead_taps, device=taps.device).reshape(-1, 1) + round(0.05 * sample_rate_hz)
     direct_tap = first_arrival(taps) if direct_tap is None else direct_tap
     from_direct = index - direct_tap.round().long()[:, None]
     half = round(0.0025 * sample_rate_hz)

@@ -49,6 +49,4 @@ def response_shape(taps: torch.Tensor, arrival_tap: torch.Tensor | None = None) 
     widths = torch.tensor(SPAN_EDGES_TAPS).diff().tolist()
     spans = (bands / scale[..., None]).square().split(widths, -1)
     profile_db = 10 * (torch.stack([span.sum(-1) for span in spans], -1) + 1e-8).log10()
-    return ResponseShape(
-        aligned[:, :OPENING_TAPS] / scale * aligned[:, [OPENING_LEAD_TAPS]].sign(), profile_db
-    )
+    return ResponseShape(aligned[:, :OPENING_TAPS] / scale * aligned[:, [OPENING_LEAD_TAPS]].sign(), profile_db)

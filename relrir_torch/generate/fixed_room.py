@@ -76,9 +76,7 @@ class FixedRoom(Room):
     def max_distance_m(self) -> float:
         if self.wearable_m:
             return math.dist(self.wearable_m, self.speaker_m)
-        spans = (
-            max(at, size - at) - self.margin_m for at, size in zip(self.speaker_m, self.size_m, strict=True)
-        )
+        spans = (max(at, size - at) - self.margin_m for at, size in zip(self.speaker_m, self.size_m, strict=True))
         return math.hypot(*spans)
 
     def check(self, sample_rate_hz: int, air_absorption: bool) -> None:

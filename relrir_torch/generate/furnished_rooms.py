@@ -54,9 +54,7 @@ class FurnishedRooms(DrawnRooms):
 
     def check(self, sample_rate_hz: int, air_absorption: bool) -> None:
         self.check_ranges(length_m=self.length_m, absorption=self.absorption, distance_m=self.distance_m)
-        require(
-            2.5 <= self.length_m[0] <= self.length_m[1] <= 22, "room.length_m must lie within 2.5 to 22 m"
-        )
+        require(2.5 <= self.length_m[0] <= self.length_m[1] <= 22, "room.length_m must lie within 2.5 to 22 m")
         require(self.distance_m[0] <= 1, "room.distance_m must start at 1 m or less")
         require(0 <= self.scattering[0] <= self.scattering[1] <= 1, "room.scattering must lie within 0 to 1")
         require(0 <= self.max_beaming <= 1, "room.max_beaming must be 0 to 1")
@@ -68,12 +66,8 @@ class FurnishedRooms(DrawnRooms):
         height_m = 2.2 + length_m * (0.03 + 0.4 * rooms.uniform("height") ** 3)
         room_m = torch.cat([length_m, width_m, height_m], -1)
         octave = torch.arange(len(BANDS_HZ), device=room_m.device) - 3
-        tilt = rooms.uniform("tilt", 1, -0.05, 0.25) * octave + rooms.uniform(
-            "ripple", len(octave), -0.2, 0.2
-        )
-        loss = _log_uniform(rooms, "absorption", 1, self.absorption) * _log_uniform(
-            rooms, "walls", 6, (0.4, 2)
-        )
+        tilt = rooms.uniform("tilt", 1, -0.05, 0.25) * octave + rooms.uniform("ripple", len(octave), -0.2, 0.2)
+        loss = _log_uniform(rooms, "absorption", 1, self.absorption) * _log_uniform(rooms, "walls", 6, (0.4, 2))
         reflection = (-loss[..., None] * tilt.exp()[:, None] / 2).exp()
         scattering = rooms.uniform("scattering", 1, *self.scattering)[:, 0]
 
@@ -85,14 +79,10 @@ class FurnishedRooms(DrawnRooms):
         facing = torch.nn.functional.normalize(far_m - speaker_m, dim=-1)
         facing = facing + 1.2 * draws.uniform("turn") ** 2 * draws.direction("turn's direction")
         beam = Directivity(facing, 1 - rooms.uniform("beaming", 1, 0, self.max_beaming) * beaming, 2)
-        shadow = Directivity(
-            draws.direction("wearable's axis"), 1 - draws.uniform("shadow", 1, 0, 0.4) * beaming
-        )
+        shadow = Directivity(draws.direction("wearable's axis"), 1 - draws.uniform("shadow", 1, 0, 0.4) * beaming)
         n_taps = RIR_LEAD_TAPS + round(self.filter_s * sample_rate_hz)
 
-        def respond(
-            name: str, source_m: torch.Tensor, mics_m: torch.Tensor, *ends: Directivity
-        ) -> torch.Tensor:
+        def respond(name: str, source_m: torch.Tensor, mics_m: torch.Tensor, *ends: Directivity) -> torch.Tensor:
             return shoebox_rirs(
                 room_m,
                 source_m,

@@ -57,12 +57,8 @@ class RandomRooms(DrawnRooms):
         return math.hypot(self.length_m[1], self.width_m[1], self.height_m[1])
 
     def check(self, sample_rate_hz: int, air_absorption: bool) -> None:
-        self.check_ranges(
-            length_m=self.length_m, width_m=self.width_m, height_m=self.height_m, t60_s=self.t60_s
-        )
-        require(
-            1 <= self.wall_contrast <= 10, f"room.wall_contrast must be 1 to 10, got {self.wall_contrast}"
-        )
+        self.check_ranges(length_m=self.length_m, width_m=self.width_m, height_m=self.height_m, t60_s=self.t60_s)
+        require(1 <= self.wall_contrast <= 10, f"room.wall_contrast must be 1 to 10, got {self.wall_contrast}")
         smallest, largest = torch.tensor([self.length_m, self.width_m, self.height_m], dtype=torch.float64).T
         require(smallest.min() >= 1.5, "random rooms must be at least 1.5 m each way")
         reflection_for_t60(largest, largest.new_tensor(self.t60_s[0]))

@@ -81,9 +81,7 @@ def _describe(value: Any) -> Any:
     if is_dataclass(value):
         # Leaving out None lets a new option that is off by default keep existing caches.
         settings = {each.name: getattr(value, each.name) for each in fields(value) if each.compare}
-        return {"kind": type(value).__name__} | {
-            k: _describe(v) for k, v in settings.items() if v is not None
-        }
+        return {"kind": type(value).__name__} | {k: _describe(v) for k, v in settings.items() if v is not None}
     if isinstance(value, list | tuple):
         return [_describe(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -25,9 +25,7 @@ class Recorder:
     snr_db: float | None = 20.0
     seed: int = 0
 
-    def capture(
-        self, sound: torch.Tensor, sample_rate_hz: int, reference_rms: float | None = None
-    ) -> torch.Tensor:
+    def capture(self, sound: torch.Tensor, sample_rate_hz: int, reference_rms: float | None = None) -> torch.Tensor:
         """Its file of `sound` (time,), to the end of the take. The reference defaults to the sound's RMS."""
         rms = reference_rms or float(sound.square().mean().sqrt())
         if self.offset_s or self.drift_ppm:
@@ -42,9 +40,7 @@ class Recorder:
         return sound * 10 ** (self.gain_db / 20)
 
 
-def take_turns(
-    sounds: Sequence[torch.Tensor], rirs: torch.Tensor, gap: int
-) -> tuple[torch.Tensor, list[float]]:
+def take_turns(sounds: Sequence[torch.Tensor], rirs: torch.Tensor, gap: int) -> tuple[torch.Tensor, list[float]]:
     """Devices play one after another, `gap` samples apart.
 
     Args:
@@ -58,9 +54,7 @@ def take_turns(
     total = sum(len(sound) + gap for sound in sounds) + gap
     heard, start, powers = rirs.new_zeros(len(sounds), total), gap, []
     for sound, responses in zip(sounds, rirs, strict=True):
-        turn = convolve(torch.nn.functional.pad(sound, (0, responses.shape[-1])), responses)[
-            :, : total - start
-        ]
+        turn = convolve(torch.nn.functional.pad(sound, (0, responses.shape[-1])), responses)[:, : total - start]
         heard[:, start : start + turn.shape[-1]] += turn
         powers.append(turn.square().sum(-1) / len(sound))
         start += len(sound) + gap

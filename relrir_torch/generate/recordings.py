@@ -59,7 +59,5 @@ def true_taps(recipe: Recipe, scenes: Scenes) -> torch.Tensor:
     # A shifted band rings long before time zero. A tenth of a second holds that, in whole carrier cycles.
     before = signal.analysis_rate_hz // 10 if signal.ultrasonic else lead_taps
     n_taps = round((recipe.n_taps + before) * ratio)
-    taps = true_relative_response(
-        scenes.near_rir, scenes.far_rir, n_taps=n_taps, lead_taps=round(before * ratio)
-    )
+    taps = true_relative_response(scenes.near_rir, scenes.far_rir, n_taps=n_taps, lead_taps=round(before * ratio))
     return ratio * signal.to_analysis_rate(taps)[:, before - lead_taps :][:, : recipe.n_taps]

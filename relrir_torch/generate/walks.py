@@ -68,8 +68,6 @@ def random_walk(
         if course.duration_s >= duration_s:
             break
         line_m = course.body_m[-1].lerp(goal_m, torch.linspace(0, 1, 50, dtype=torch.float64)[:, None])
-        if (line_m[-1] - line_m[0]).norm() >= 0.5 + 2 * _REACH_M and (line_m - speaker_m).norm(
-            dim=-1
-        ).min() > 0.5:
+        if (line_m[-1] - line_m[0]).norm() >= 0.5 + 2 * _REACH_M and (line_m - speaker_m).norm(dim=-1).min() > 0.5:
             course = course.walk_to(goal_m.tolist(), speed_m_s).stand(pause)
     return Walk(room_m, t60_s, speaker_m, course, seed)

@@ -41,9 +41,7 @@ def _phases(signal: torch.Tensor, hop: int) -> torch.Tensor:
     return spectra / (size + 1e-5 * size.amax()).clamp_min(torch.finfo(size.dtype).tiny)
 
 
-def find_offsets(
-    near: torch.Tensor, far: torch.Tensor, earliest: int, latest: int, count: int = 1
-) -> list[int]:
+def find_offsets(near: torch.Tensor, far: torch.Tensor, earliest: int, latest: int, count: int = 1) -> list[int]:
     """The lags of `far` behind `near` (each 1-D) at which the most sound matches, in any polarity.
 
     Frames are correlated one by one and their energies added, so that drift does no harm.

@@ -141,9 +141,7 @@ class Wiener(Estimator):
         require(1 <= self.max_iterations <= 1000, "estimator.max_iterations must be 1 to 1000")
 
     def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
-        return wiener(
-            pair, n_taps=n_taps, regularisation=self.regularisation, max_iterations=self.max_iterations
-        )
+        return wiener(pair, n_taps=n_taps, regularisation=self.regularisation, max_iterations=self.max_iterations)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,9 +26,7 @@ def gcc_phat_distance_m(pair: MicPair, frame_s: float = 0.3) -> torch.Tensor:
     """
     frame = round(frame_s * pair.sample_rate_hz)
     require((pair.n_valid >= frame).all(), f"GCC-PHAT needs at least {frame_s} s of signal")
-    height, lag = gcc_phat_frames(pair.near.unfold(-1, frame, frame), pair.far.unfold(-1, frame, frame)).max(
-        -1
-    )
+    height, lag = gcc_phat_frames(pair.near.unfold(-1, frame, frame), pair.far.unfold(-1, frame, frame)).max(-1)
     used = (torch.arange(lag.shape[-1], device=lag.device) < pair.n_valid[:, None] // frame) & (height > 0)
     require(used.any(-1).all(), "GCC-PHAT got only silence")
     mean_lag = ((lag - frame + 1) * used).sum(-1) / used.sum(-1)

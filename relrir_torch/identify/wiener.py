@@ -9,9 +9,7 @@ from relrir_torch.pair import MicPair
 _TOLERANCE = 1e-5  # of the preconditioned residual's energy; white noise gets there in five steps
 
 
-def wiener(
-    pair: MicPair, *, n_taps: int, regularisation: float = 1e-4, max_iterations: int = 16
-) -> torch.Tensor:
+def wiener(pair: MicPair, *, n_taps: int, regularisation: float = 1e-4, max_iterations: int = 16) -> torch.Tensor:
     """Minimise ‖y - h*x‖² + λ‖h‖² over each row's valid samples, with λ = `regularisation`·‖x‖².
 
     The signals are transformed once. After that every step works at twice the filter's length,

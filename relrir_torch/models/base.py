@@ -89,9 +89,7 @@ class Model(ABC):
         """A copy trained on `train`, with stopping, choices and the interval taken from `validation`."""
         for rows in (train, validation):
             _check_columns(rows, [*self.columns, "distance_m"])
-            require(
-                len(rows["distance_m"]) and (rows["distance_m"] > 0).all(), "fitting needs positive distances"
-            )
+            require(len(rows["distance_m"]) and (rows["distance_m"] > 0).all(), "fitting needs positive distances")
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed % 2**31)
             fitted = replace(self, fitted=self.learn(train, validation, torch.device(device), seed % 2**31))

@@ -34,8 +34,7 @@ class Xgboost(TabularModel):
         super().__post_init__()
         require(self.max_depth and self.learning_rate and self.log_target, "the XGBoost grid is empty")
         require(
-            min(*self.max_depth, *self.learning_rate, self.patience, self.max_rounds) > 0
-            and 0 < self.subsample <= 1,
+            min(*self.max_depth, *self.learning_rate, self.patience, self.max_rounds) > 0 and 0 < self.subsample <= 1,
             "XGBoost's settings must be positive, and subsample at most 1",
         )
 
@@ -52,9 +51,7 @@ class Xgboost(TabularModel):
         candidates = []
         for depth, rate, log_target in itertools.product(self.max_depth, self.learning_rate, self.log_target):
             learning, watched = (
-                xgboost.DMatrix(
-                    self.inputs(scaling, rows), (np.log if log_target else np.asarray)(rows["distance_m"])
-                )
+                xgboost.DMatrix(self.inputs(scaling, rows), (np.log if log_target else np.asarray)(rows["distance_m"]))
                 for rows in (train, validation)
             )
             history: dict[str, Any] = {}
@@ -89,9 +86,7 @@ class Xgboost(TabularModel):
         """The trees as an `xgboost.Booster`."""
         import xgboost
 
-        return xgboost.Booster(
-            {"nthread": torch.get_num_threads()}, model_file=bytearray(weights["trees"].numpy())
-        )
+        return xgboost.Booster({"nthread": torch.get_num_threads()}, model_file=bytearray(weights["trees"].numpy()))
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
         output = self.booster(weights).inplace_predict(self.inputs(weights, rows))

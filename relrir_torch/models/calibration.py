@@ -36,9 +36,7 @@ class RoomCalibration(Model):
         return ("opening", "profile_db")
 
     def _inputs(self, weights: Weights, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]:
-        own = {
-            name.removeprefix(_PREFIX): value for name, value in weights.items() if name.startswith(_PREFIX)
-        }
+        own = {name.removeprefix(_PREFIX): value for name, value in weights.items() if name.startswith(_PREFIX)}
         guess = torch.tensor(RirNet(width=self.width).infer(own, rows)).double().log()
         # In decibels, like the other inputs.
         return guess, torch.cat([8.686 * guess[:, None], profile_ratios_db(rows["profile_db"])], -1)

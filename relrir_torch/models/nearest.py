@@ -25,7 +25,5 @@ class NearestNeighbour(Model):
         return Fit(weights, {"device": "cpu"})
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
-        nearest = [
-            torch.cdist(part, weights["envelopes"]).argmin(-1) for part in self._envelopes(rows).split(256)
-        ]
+        nearest = [torch.cdist(part, weights["envelopes"]).argmin(-1) for part in self._envelopes(rows).split(256)]
         return weights["distance_m"][torch.cat(nearest)].numpy()

@@ -39,9 +39,7 @@ def fit_ridge(inputs: torch.Tensor, target: torch.Tensor, strengths: Sequence[fl
 
     strength = min(strengths, key=leave_one_out)
     slope = right.T @ (singular / (singular.square() + strength) * projected)
-    return Fit(
-        {"slope": slope, "offset": offset - mean @ slope}, {"device": "cpu", "chosen": {"strength": strength}}
-    )
+    return Fit({"slope": slope, "offset": offset - mean @ slope}, {"device": "cpu", "chosen": {"strength": strength}})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,9 +69,7 @@ class RirNet(Model):
         return network.eval()
 
     def _batches(self, rows: Rows) -> Iterator[tuple[torch.Tensor, ...]]:
-        opening, profile_db, *extras = (
-            torch.as_tensor(rows[name], dtype=torch.float32) for name in self.columns
-        )
+        opening, profile_db, *extras = (torch.as_tensor(rows[name], dtype=torch.float32) for name in self.columns)
         if self.sees_delay:
             extras[0] = extras[0].clamp_min(0.01).log()
         inputs = opening, profile_db, torch.stack(extras, -1) if extras else opening[:, :0]

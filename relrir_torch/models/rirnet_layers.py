@@ -34,9 +34,7 @@ def _texture(span: torch.Tensor) -> torch.Tensor:
         power.amax(-1) + 1e-5,
         size.mean(-1) + 1e-3,
     ]
-    return torch.stack(
-        [*map(torch.log, levels), (power * span).mean(-1) / ((power * size).mean(-1) + 1e-9)], -1
-    )
+    return torch.stack([*map(torch.log, levels), (power * span).mean(-1) / ((power * size).mean(-1) + 1e-9)], -1)
 
 
 def _peaks(reflections: torch.Tensor) -> torch.Tensor:

@@ -45,9 +45,7 @@ class Preprocessing:
 def save_model(folder: Path | str, model: Model, preprocessing: Preprocessing, about: str = "") -> None:
     """Write a fitted model. An earlier one in `folder` stays whole until this one is."""
     folder = Path(folder)
-    weights = safetensors.torch.save(
-        {name: tensor.contiguous().clone() for name, tensor in model.weights.items()}
-    )
+    weights = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in model.weights.items()})
     digest = hashlib.sha256(weights).hexdigest()
     with atomic_path(_weights_path(folder, digest)) as temporary:
         temporary.write_bytes(weights)

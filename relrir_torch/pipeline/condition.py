@@ -43,9 +43,7 @@ def condition_statistics(
             kept = tuple(other for other in fitted.features if other != feature)
             reduced = replace(fitted, features=kept, fitted=None)
             without_pct = evaluate(rows, {name: reduced}, ablation_runs, device, seed).errors_pct(name)
-            ablations.setdefault(name, {})[feature] = compare_errors(with_pct, without_pct) | {
-                "n": len(with_pct)
-            }
+            ablations.setdefault(name, {})[feature] = compare_errors(with_pct, without_pct) | {"n": len(with_pct)}
     return result | {
         "correlations": _listed(np.corrcoef([rows[name] for name in (*FEATURE_NAMES, "distance_m")])),
         "shap": {name: shap_values(model, train, shown) for name, model in papers.items()},

@@ -15,16 +15,12 @@ from relrir_torch.simulate import shoebox_rirs
 SPACING_M = 0.05
 
 
-def write_demo(
-    folder: Path, clock: str, distance_m: float = 2.5, overwrite: bool = False
-) -> tuple[Path, Path]:
+def write_demo(folder: Path, clock: str, distance_m: float = 2.5, overwrite: bool = False) -> tuple[Path, Path]:
     """Simulate two devices in the medium room under a clock mode. Returns the near and the far file."""
     require(0.3 <= distance_m <= 6, f"the demo's distance must be 0.3 to 6 m, got {distance_m}")
     files = folder / f"{clock}-near.wav", folder / f"{clock}-far.wav"
     for file in files:
-        require(
-            overwrite or not file.exists(), f"{file} exists: choose another --out, or replace it with --force"
-        )
+        require(overwrite or not file.exists(), f"{file} exists: choose another --out, or replace it with --force")
     room = PAPER_ROOMS["medium"]
     speakers_m = torch.tensor(room.speaker_m) + torch.tensor([[0.0], [distance_m]]) * torch.tensor(
         [0.9, math.sqrt(0.19), 0]
@@ -32,9 +28,7 @@ def write_demo(
     mics_m = speakers_m + torch.tensor([0, 0, SPACING_M])
     rirs = torch.stack(
         [
-            shoebox_rirs(
-                room.size_m, at, mics_m, t60_s=0.5, n_taps=RATE_HZ // 2, sample_rate_hz=RATE_HZ, lead_taps=64
-            )
+            shoebox_rirs(room.size_m, at, mics_m, t60_s=0.5, n_taps=RATE_HZ // 2, sample_rate_hz=RATE_HZ, lead_taps=64)
             for at in speakers_m
         ]
     )

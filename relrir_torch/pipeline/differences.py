@@ -45,9 +45,7 @@ def _t60_correlation(cache_dir: Path, device: torch.device, seed: int) -> dict[s
         rows = dataset.load(["decay_db", "distance_m"])
         decay_db = torch.tensor(rows["decay_db"]).double()
         table[case] = {
-            f"{top} to {bottom} dB": np.corrcoef(
-                decay_time_s(decay_db, 100, (top, bottom)), rows["distance_m"]
-            )[0, 1]
+            f"{top} to {bottom} dB": np.corrcoef(decay_time_s(decay_db, 100, (top, bottom)), rows["distance_m"])[0, 1]
             for top, bottom in _FITS_DB
         }
     return table
@@ -72,10 +70,7 @@ def _srr_correlation(device: torch.device, seed: int) -> dict[str, dict[str, flo
         "Each recording scaled to its peak",
         "Each response scaled to its peak",
     )
-    return {
-        case: {"small": value}
-        for case, value in zip(cases, np.corrcoef(torch.cat(parts, -1))[-1], strict=False)
-    }
+    return {case: {"small": value} for case, value in zip(cases, np.corrcoef(torch.cat(parts, -1))[-1], strict=False)}
 
 
 def _gcc_phat_error(device: torch.device, seed: int) -> dict[str, dict[str, float]]:

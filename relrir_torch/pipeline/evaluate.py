@@ -86,9 +86,7 @@ def evaluate(
             split = split_for_run(folds, run)
             known, unknown = split.train, split.test
             train, validation = take(rows, split.train), take(rows, split.validation)
-            fitted = {
-                name: model.fit(train, validation, device, seed + run) for name, model in models.items()
-            }
+            fitted = {name: model.fit(train, validation, device, seed + run) for name, model in models.items()}
             del train, validation
         else:
             unknown = folds == np.unique(folds)[run]
@@ -102,6 +100,4 @@ def evaluate(
         first_models = first_models or fitted
     index = np.concatenate(tested)
     runs = np.repeat(np.arange(n_runs), [len(part) for part in tested])
-    return Evaluation(
-        index, runs, rows["distance_m"][index], join_rows(predicted), join_rows(intervals), first_models
-    )
+    return Evaluation(index, runs, rows["distance_m"][index], join_rows(predicted), join_rows(intervals), first_models)

@@ -111,18 +111,12 @@ def run_reproduction(job: Reproduction) -> dict[str, dict[str, Any]]:
     differences = None
     if job.differences:
         compute = functools.partial(explain_differences, job.cache_dir, device, seed)
-        differences = _remembered(
-            job.out_dir / "statistics" / "differences.json", [GENERATOR_VERSION, seed], compute
-        )
+        differences = _remembered(job.out_dir / "statistics" / "differences.json", [GENERATOR_VERSION, seed], compute)
 
     headline: dict[str, Any] = {"hardware": environment.hardware(device), "versions": environment.versions()}
     for name, result in statistics.items():
         node = functools.reduce(lambda parent, part: parent.setdefault(part, {}), name.split("."), headline)
-        node |= {
-            key: result[key]
-            for key in ("n_positions", "n_runs", "corpus", "synthetic_speech")
-            if key in result
-        }
+        node |= {key: result[key] for key in ("n_positions", "n_runs", "corpus", "synthetic_speech") if key in result}
         node |= {
             method: {k: error[k] for k in ("mean", "variance")}
             for method, error in result["relative_error_pct"].items()
@@ -150,6 +144,4 @@ def summary_text(statistics: dict[str, dict[str, Any]]) -> str:
             for method in methods
         ]
         rows.append([name, result["n_positions"], *cells])
-    return "Mean relative error in % (the paper's)\n\n" + text_table(
-        ["condition", "positions", *methods], rows
-    )
+    return "Mean relative error in % (the paper's)\n\n" + text_table(["condition", "positions", *methods], rows)

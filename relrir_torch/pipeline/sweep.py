@@ -22,19 +22,11 @@ def summarise_sweep(folder: Path, sweep_id: str) -> tuple[str, int]:
     """Write `comparison.csv` and `comparison.png`. Returns the table as text, and how many jobs failed."""
     paths = sorted(folder.glob("*/job.json"), key=lambda path: path.parent.name.zfill(9))
     # The folder may also hold the jobs of an earlier, longer sweep.
-    jobs = {
-        path.parent: job
-        for path in paths
-        if (job := read_json(path, RESULTS_VERSION))["sweep_id"] == sweep_id
-    }
+    jobs = {path.parent: job for path in paths if (job := read_json(path, RESULTS_VERSION))["sweep_id"] == sweep_id}
     if not jobs:
         return "", 0
-    settings = {
-        path: dict(each.partition("=")[::2] for each in job["overrides"]) for path, job in jobs.items()
-    }
-    varied = [
-        key for key in next(iter(settings.values())) if len({own.get(key) for own in settings.values()}) > 1
-    ]
+    settings = {path: dict(each.partition("=")[::2] for each in job["overrides"]) for path, job in jobs.items()}
+    varied = [key for key in next(iter(settings.values())) if len({own.get(key) for own in settings.values()}) > 1]
     errors = {
         path: {
             name: error["mean"]

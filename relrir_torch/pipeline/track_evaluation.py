@@ -49,9 +49,7 @@ class TrackEvaluation:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require(
-            self.signals and set(self.signals) <= {"white", "speech"}, "signals may hold white and speech"
-        )
+        require(self.signals and set(self.signals) <= {"white", "speech"}, "signals may hold white and speech")
         require(self.corpus or "speech" not in self.signals, "speech needs a corpus")
         require(1 <= self.n_walks <= 10_000, f"n_walks must be 1 to 10000, got {self.n_walks}")
         require(STILL_S + 1 <= self.duration_s <= 600, f"duration_s must be 6 to 600, got {self.duration_s}")
@@ -66,9 +64,7 @@ def _one_walk(job: TrackEvaluation, signal: str, index: int) -> dict[str, np.nda
     near, sound = walk.hear(played[0])
     far = Recorder(snr_db=job.snr_db, seed=index).capture(sound, RATE_HZ)
     offset, drift, gain = draws.uniform("recorder", 3, -1, 1)[0].tolist()
-    unsynchronised = Recorder(2 + 2 * offset, 80 * drift, 20 * gain, job.snr_db, index).capture(
-        sound, RATE_HZ
-    )
+    unsynchronised = Recorder(2 + 2 * offset, 80 * drift, 20 * gain, job.snr_db, index).capture(sound, RATE_HZ)
 
     def tracked(heard: torch.Tensor, **settings: Any) -> np.ndarray:
         pair = Recording.from_samples(near, RATE_HZ, "near"), Recording.from_samples(heard, RATE_HZ, "far")
@@ -91,9 +87,7 @@ def _one_walk(job: TrackEvaluation, signal: str, index: int) -> dict[str, np.nda
     count = min(len(alone_m) - 1, *map(len, fixes.values()))
     time_s = causal[:count, 0]
     starts = torch.tensor(time_s * RATE_HZ).long() - _GCC_FRAME // 2
-    correlation = gcc_phat_frames(
-        *(excerpt(each.expand(count, -1), starts, _GCC_FRAME) for each in (near, far))
-    )
+    correlation = gcc_phat_frames(*(excerpt(each.expand(count, -1), starts, _GCC_FRAME) for each in (near, far)))
     lags = correlation[:, _GCC_FRAME - 1 :][:, :_GCC_LAGS].argmax(-1).numpy()
     columns = {name: rows[:count, 1:] for name, rows in fixes.items()} | {
         "frame_by_frame": np.array(alone_m[1 : count + 1])[:, None],
@@ -131,9 +125,7 @@ def evaluate_tracking(job: TrackEvaluation) -> dict[str, Any]:
             median_cm, p95_cm = 100 * np.quantile(np.abs(values_m[:, 0] - truth_m), [0.5, 0.95])
             methods[name] = {"median_cm": median_cm, "p95_cm": p95_cm}
             if values_m.shape[1] == 3:
-                methods[name]["coverage_pct"] = 100 * np.mean(
-                    (values_m[:, 1] <= truth_m) & (truth_m <= values_m[:, 2])
-                )
+                methods[name]["coverage_pct"] = 100 * np.mean((values_m[:, 1] <= truth_m) & (truth_m <= values_m[:, 2]))
         speed = job.duration_s / cpu_s.mean()
         results["signals"][signal] = {
             "n_fixes": len(truth_m),

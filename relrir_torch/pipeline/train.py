@@ -67,9 +67,7 @@ class Experiment:
         require(self.split == "folds" or room.has_floor_plan, "split=blocks needs one fixed room")
         require(self.models, "there is no model to train")
         for name, model in self.models.items():
-            require(
-                re.fullmatch(r"\w+", name) and name not in BASELINES, f"a model cannot be called {name!r}"
-            )
+            require(re.fullmatch(r"\w+", name) and name not in BASELINES, f"a model cannot be called {name!r}")
             require(not (self.fit and model.fitted) or model.can_fine_tune, f"{name} cannot be fine-tuned")
         if self.fit:
             split_for_run(room.folds(torch.arange(n_rows)).numpy(), 0)
@@ -94,17 +92,13 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, A
     started = time.perf_counter()
     n_generated = dataset.generate(device)
     generated = time.perf_counter()
-    rows = dataset.load(
-        {*BASE_COLUMNS, "made_on", *(name for m in experiment.models.values() for name in m.columns)}
-    )
+    rows = dataset.load({*BASE_COLUMNS, "made_on", *(name for m in experiment.models.values() for name in m.columns)})
     if experiment.split == "blocks":
         rows["fold"] = floor_block_folds(rows["position_m"], recipe.seed)
     n_folds = len(np.unique(rows["fold"]))
     n_runs = n_folds if recipe.room.measured or not experiment.fit else min(experiment.n_runs, n_folds)
     evaluation = evaluate(rows, experiment.models, n_runs, device, recipe.seed, experiment.fit)
-    reports = {
-        name: dict(model.fitted.report) for name, model in evaluation.first_models.items() if model.fitted
-    }
+    reports = {name: dict(model.fitted.report) for name, model in evaluation.first_models.items() if model.fitted}
     curves = {name: report.pop("curve", []) for name, report in reports.items()}
 
     results = {
@@ -153,9 +147,7 @@ def _write_outputs(experiment: Experiment, rows: Rows, evaluation: Evaluation) -
     recipe, out_dir = experiment.recipe, experiment.out_dir
     title = f"{recipe.room.name} room, {recipe.signal.name}"
     write_json(out_dir / "versions.json", environment.versions(), RESULTS_VERSION)
-    figures = {
-        "predicted_vs_true.png": predicted_against_true(evaluation.distance_m, evaluation.predicted_m, title)
-    }
+    figures = {"predicted_vs_true.png": predicted_against_true(evaluation.distance_m, evaluation.predicted_m, title)}
     for name, model in evaluation.first_models.items():
         save_model(out_dir / "models" / name, model, Preprocessing.of(recipe), title)
         if isinstance(model, RirNet):
@@ -165,9 +157,7 @@ def _write_outputs(experiment: Experiment, rows: Rows, evaluation: Evaluation) -
         save_figure(figure, out_dir / name)
     columns = {"row": rows["row"][evaluation.tested], "run": evaluation.run}
     columns |= dict(zip(("x_m", "y_m", "z_m"), rows["position_m"][evaluation.tested].T, strict=True))
-    columns |= {"distance_m": evaluation.distance_m} | {
-        f"{k}_m": v for k, v in evaluation.predicted_m.items()
-    }
+    columns |= {"distance_m": evaluation.distance_m} | {f"{k}_m": v for k, v in evaluation.predicted_m.items()}
     for name, ends_m in evaluation.interval_m.items():
         columns |= {f"{name}_low_m": ends_m[:, 0], f"{name}_high_m": ends_m[:, 1]}
     write_csv(out_dir / "predictions.csv", list(columns), zip(*columns.values(), strict=True))

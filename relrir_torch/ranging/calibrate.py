@@ -45,9 +45,7 @@ def fit_room(rows: Rows, general: RirNet | None) -> tuple[Model, Calibration]:
     """Fit labelled rows, and cross-validate by leaving out one distance at a time."""
     distance_m = rows["distance_m"]
     distances_m, group = np.unique(distance_m, return_inverse=True)
-    require(
-        len(distances_m) >= MIN_DISTANCES, f"calibrating needs at least {MIN_DISTANCES} different distances"
-    )
+    require(len(distances_m) >= MIN_DISTANCES, f"calibrating needs at least {MIN_DISTANCES} different distances")
     blank = RoomCalibration.around(general) if general else ProfileRidge()
     predicted_m, constant_m = np.zeros((2, len(distance_m)))
     for fold in np.unique(group % _MAX_FOLDS):
@@ -109,9 +107,7 @@ def calibrate(
     general, steps = load_model(GENERAL_MODEL_DIR)
 
     parts, seen = [], {}
-    for entry, (near, far) in zip(
-        tqdm(entries, "analysing", unit="pair", delay=2, leave=False), files, strict=True
-    ):
+    for entry, (near, far) in zip(tqdm(entries, "analysing", unit="pair", delay=2, leave=False), files, strict=True):
         try:
             first, second = listen_to_pair(near, far, near_channel, far_channel)
             line = seen.setdefault(second.recording.digest, entry.line)

@@ -123,9 +123,7 @@ def path_for(match: Match, steps: Preprocessing) -> Path:
     return Path.of(match, steps)
 
 
-def _from_model(
-    near: Listener, far: Listener, model: Model, steps: Preprocessing, *, general: bool
-) -> Estimate:
+def _from_model(near: Listener, far: Listener, model: Model, steps: Preprocessing, *, general: bool) -> Estimate:
     require(
         not {"first_arrival_m", "gcc_phat_m"} & set(model.columns),
         "this model reads the time of flight, which an unknown clock does not give",
@@ -138,22 +136,14 @@ def _from_model(
             rows = path.rows(float(model.predict_m(rows)[0]) / SPEED_OF_SOUND_M_S)
         notes.append("the model counts C50 from time zero, which was inferred from its own answer")
     if model.needs_known_gain:
-        notes.append(
-            "the model reads the level, so the devices' gains must be those that it was trained with"
-        )
+        notes.append("the model reads the level, so the devices' gains must be those that it was trained with")
     if general:
-        notes.append(
-            "the general model is rough in real rooms: trust the interval, or run `relrir calibrate`"
-        )
+        notes.append("the general model is rough in real rooms: trust the interval, or run `relrir calibrate`")
     distance_m, drift = float(model.predict_m(rows)[0]), path.match.clock.drift
     low_m, high_m = map(float, model.interval_m(rows)[0])
     offset_s = path.far_time_s - (1 + drift) * (path.near_time_s + distance_m / SPEED_OF_SOUND_M_S)
     method = (
-        "general_model"
-        if general
-        else "calibrated_model"
-        if isinstance(model, RoomCalibration)
-        else "trained_model"
+        "general_model" if general else "calibrated_model" if isinstance(model, RoomCalibration) else "trained_model"
     )
     features = path.features()
     return Estimate(

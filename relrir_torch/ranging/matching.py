@@ -68,9 +68,7 @@ def _leads(near: Listener, far: Listener, from_start: bool) -> Iterator[Lead]:
             return
         windows = [part[:WINDOW] if from_start else near.loudest(WINDOW, part) for part in free]
         step = len(near) / len(near.levels_db)
-        loudness = [
-            (10 ** (near.levels_db[int(w.start / step) : int(w.stop / step)] / 20)).sum() for w in windows
-        ]
+        loudness = [(10 ** (near.levels_db[int(w.start / step) : int(w.stop / step)] / 20)).sum() for w in windows]
         best = loudness.index(max(loudness))
         window, part = windows[best], free.pop(best)
         free += [range(part.start, window.start), range(window.stop, part.stop)]
@@ -81,9 +79,7 @@ def _leads(near: Listener, far: Listener, from_start: bool) -> Iterator[Lead]:
             yield Lead(window, lag - shift)
 
 
-def search(
-    near: Listener, far: Listener, follow: Callable[[Lead], Result], from_start: bool = False
-) -> Result:
+def search(near: Listener, far: Listener, follow: Callable[[Lead], Result], from_start: bool = False) -> Result:
     """`follow` each lead, best first, until one raises no `NoMatch`.
 
     The loudest parts of the near recording are tried first, or with `from_start` the earliest.
@@ -108,9 +104,7 @@ def match_loudest(near: Listener, far: Listener) -> Match:
 
     def follow(lead: Lead) -> Match:
         both = common_span(near, far, lead.lag)
-        around = range(
-            max(both.start, lead.window.start - WINDOW // 2), min(both.stop, lead.window.stop + WINDOW // 2)
-        )
+        around = range(max(both.start, lead.window.start - WINDOW // 2), min(both.stop, lead.window.stop + WINDOW // 2))
         return match(near, far, near.loudest(WINDOW, around), lead.lag)
 
     return search(near, far, follow)
@@ -141,9 +135,7 @@ def match(near: Listener, far: Listener, span: range, lag: int, slack_s: float =
         raise unrelated
 
     def aligned(clock: Clock) -> MicPair:
-        return near.signal.analysed(
-            MicPair.whole(x[None], on_near_clock(y, clock, slice(0, len(x)))[None], rate_hz)
-        )
+        return near.signal.analysed(MicPair.whole(x[None], on_near_clock(y, clock, slice(0, len(x)))[None], rate_hz))
 
     significant, coherence = _coherence(aligned(clock))
     nyquist_hz = near.signal.analysis_rate_hz / 2
@@ -166,8 +158,7 @@ def _coherence(pair: MicPair) -> tuple[torch.Tensor, torch.Tensor]:
     """For 64 bands: whether the phase between the signals is steadier than chance, and how steady (0-1)."""
     window = torch.hann_window(_FRAME)
     near, far = (
-        torch.fft.rfft(each[0].unfold(0, _FRAME, _FRAME // 2) * window)[:, 1:]
-        for each in (pair.near, pair.far)
+        torch.fft.rfft(each[0].unfold(0, _FRAME, _FRAME // 2) * window)[:, 1:] for each in (pair.near, pair.far)
     )
     cross = far.sgn() * near.conj() / near.abs().max().clamp_min(1e-30)
     # Rounding error is a function of the signal, so it would look coherent in bands that hold nothing.

@@ -64,10 +64,7 @@ class Path:
     def far_time_s(self) -> float:
         """When the sound of that moment first arrives, on the far clock."""
         late_s = (float(self.arrival_tap) - self.steps.estimator.lead_taps) / self.match.pair.sample_rate_hz
-        return (
-            self.match.clock.far_position((self.near_time_s + late_s) * self.match.rate_hz)
-            / self.match.rate_hz
-        )
+        return self.match.clock.far_position((self.near_time_s + late_s) * self.match.rate_hz) / self.match.rate_hz
 
     @property
     def resolution_s(self) -> float:

@@ -21,16 +21,12 @@ def probe_noise(duration_s: float, band_hz: tuple[float, float] = (0, 20_000), s
     n_samples = round(duration_s * RATE_HZ)
     spectrum = torch.fft.rfft(Draws(seed, torch.zeros(1, dtype=torch.int64)).normal("probe", n_samples)[0])
     frequency_hz = torch.fft.rfftfreq(n_samples, 1 / RATE_HZ)
-    noise = torch.fft.irfft(
-        spectrum * ((frequency_hz >= band_hz[0]) & (frequency_hz <= band_hz[1])), n_samples
-    )
+    noise = torch.fft.irfft(spectrum * ((frequency_hz >= band_hz[0]) & (frequency_hz <= band_hz[1])), n_samples)
     rise = (torch.arange(n_samples) / (_FADE_S * RATE_HZ)).clamp_max(1).mul(math.pi / 2).sin().square()
     return _PEAK * noise / noise.abs().max() * rise * rise.flip(0)
 
 
-def write_probe(
-    path: Path | str, kind: str = "white", duration_s: float = 10.0, overwrite: bool = False
-) -> list[Path]:
+def write_probe(path: Path | str, kind: str = "white", duration_s: float = 10.0, overwrite: bool = False) -> list[Path]:
     """Write the sound to `path`, or for "two-way" to `<path>-near` and `<path>-far`. Returns the files."""
     path = Path(path)
     require(kind in KINDS, f"the probe must be one of {', '.join(KINDS)}; got {kind!r}")
@@ -40,14 +36,10 @@ def write_probe(
         wait = round((duration_s + GAP_S) * RATE_HZ)
         sounds = {
             path.with_stem(f"{path.stem}-near"): torch.nn.functional.pad(sounds[path], (0, wait)),
-            path.with_stem(f"{path.stem}-far"): torch.nn.functional.pad(
-                probe_noise(duration_s, seed=1), (wait, 0)
-            ),
+            path.with_stem(f"{path.stem}-far"): torch.nn.functional.pad(probe_noise(duration_s, seed=1), (wait, 0)),
         }
     for file in sounds:
-        require(
-            overwrite or not file.exists(), f"{file} exists: choose another name, or replace it with --force"
-        )
+        require(overwrite or not file.exists(), f"{file} exists: choose another name, or replace it with --force")
     for file, samples in sounds.items():
         write_audio(file, samples, RATE_HZ)
     return list(sounds)

@@ -95,13 +95,8 @@ def find_turns(near: Listener, far: Listener, lag: int) -> tuple[range, range]:
         raise NoMatch(_one_turn(near, far))
     own = sounding & (lead_db > top_db - min(contrast_db / 3, 8))
     # A pause may lie within a turn; another device's sound should end it.
-    runs = [
-        _best_run(np.where(mine, 1, np.where(loud, -2, -0.7)))
-        for mine, loud in zip(own, sounding, strict=True)
-    ]
-    near_turn, far_turn = (
-        range((first + run.start + 1) * step, (first + run.stop - 1) * step) for run in runs
-    )
+    runs = [_best_run(np.where(mine, 1, np.where(loud, -2, -0.7))) for mine, loud in zip(own, sounding, strict=True)]
+    near_turn, far_turn = (range((first + run.start + 1) * step, (first + run.stop - 1) * step) for run in runs)
     return near_turn, far_turn
 
 
@@ -135,9 +130,7 @@ def two_way_flight(near: Listener, far: Listener) -> Flight:
         doubt_s = max(out.resolution_s, back.resolution_s) + abs((drifts[0] - drifts[1]) * between_s) / 2
         if not out.resolution_s < flight_s < MAX_FLIGHT_S:
             raise NoMatch(_one_turn(near, far))
-        return Flight(
-            flight_s, doubt_s, out.far_time_s - (1 + drift) * (out.near_time_s + flight_s), drift, out
-        )
+        return Flight(flight_s, doubt_s, out.far_time_s - (1 + drift) * (out.near_time_s + flight_s), drift, out)
 
     try:
         return search(near, far, follow)

@@ -32,9 +32,7 @@ def shap_values(model: Xgboost | DenseNetwork, background: Rows, rows: Rows) -> 
             distance_m = model.infer(model.weights, dict(zip(model.features, inputs.T, strict=True)))
             return np.log(distance_m) if logarithmic else distance_m
 
-        explanation = shap.ExactExplainer(output, matrix(background)[:_BACKGROUND_ROWS])(
-            matrix(rows), silent=True
-        )
+        explanation = shap.ExactExplainer(output, matrix(background)[:_BACKGROUND_ROWS])(matrix(rows), silent=True)
     return {
         "names": list(model.features),
         "values": explanation.values.tolist(),

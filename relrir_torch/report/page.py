@@ -59,6 +59,4 @@ class Page:
 
     def write(self, path: Path) -> None:
         """Write atomically."""
-        write_text(
-            path, jinja2.Template(_TEMPLATE, autoescape=True).render(title=self.title, blocks=self.blocks)
-        )
+        write_text(path, jinja2.Template(_TEMPLATE, autoescape=True).render(title=self.title, blocks=self.blocks))

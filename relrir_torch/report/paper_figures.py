@@ -95,9 +95,7 @@ def shap_figure(explanations: Results) -> Figure:
         for height, feature in enumerate(order):
             y = height + jitter.uniform(-0.3, 0.3, len(values))
             rank = 100 * rankdata(features[:, feature]) / len(values)
-            dots = axes.scatter(
-                values[:, feature], y, c=rank, s=9, cmap="viridis", vmin=0, vmax=100, linewidths=0
-            )
+            dots = axes.scatter(values[:, feature], y, c=rank, s=9, cmap="viridis", vmin=0, vmax=100, linewidths=0)
         axes.set_yticks(range(len(order)), [label(shap["names"][feature]) for feature in order])
         axes.set(title=label(model), xlabel=f"SHAP value ({shap['unit']})")
     figure.colorbar(dots, ax=row, label="Feature value (percentile)")

@@ -42,28 +42,20 @@ def write_paper_page(
     )
     page.figure(paper_figures.convergence_figure(curves), "Error, misalignment, true and estimated response")
     first = next(iter(main))
-    page.section(
-        "Table 1: correlations", f"Ours are for {first.replace('.', ', ')}. The paper's are for white noise."
-    )
+    page.section("Table 1: correlations", f"Ours are for {first.replace('.', ', ')}. The paper's are for white noise.")
     page.figure(paper_figures.correlation_figure(main[first]["correlations"]), "Two correlation matrices")
 
     for signal in dict.fromkeys(name.split(".")[1] for name in main):
         own = {name: result for name, result in main.items() if name.endswith(f".{signal}")}
         errors_name, shap_name, words = _FIGURES.get(signal, ("Further", "Further", signal))
-        page.section(
-            f"{errors_name}: errors with {words}", "Whiskers are one standard deviation across runs."
-        )
+        page.section(f"{errors_name}: errors with {words}", "Whiskers are one standard deviation across runs.")
         page.figure(paper_figures.errors_figure(own), "Relative error by room and method")
         _errors_table(page, own)
         name, result = next(iter(own.items()))
         page.section(
             f"{shap_name}: SHAP with {words}",
             f"The {name.split('.')[0]} room's test positions in the first run."
-            + (
-                " In the paper, sparseness and T60 lead, and C50 and SRR add little."
-                if signal == "white"
-                else ""
-            ),
+            + (" In the paper, sparseness and T60 lead, and C50 and SRR add little." if signal == "white" else ""),
         )
         if result["shap"]:
             page.figure(paper_figures.shap_figure(result["shap"]), "SHAP values of both models")
@@ -105,9 +97,7 @@ def _errors_table(page: Page, results: Results) -> None:
         rows.append([name.replace(".", ", "), result["n_positions"], result["n_runs"], *ours])
         if papers := paper.errors_pct(*name.split(".")[-2:]):
             rows.append(["\N{EM SPACE}paper", 30000, 10, *(cell(papers.get(method)) for method in methods)])
-    page.table(
-        "Relative error in %: mean (variance)", ["Condition", "Positions", "Runs", *map(label, methods)], rows
-    )
+    page.table("Relative error in %: mean (variance)", ["Condition", "Positions", "Runs", *map(label, methods)], rows)
 
 
 def _ablations(page: Page, results: Results) -> None:

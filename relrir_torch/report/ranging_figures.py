@@ -122,9 +122,7 @@ def scene_figure(scene: Scene) -> Figure:
         axes.set_ylabel(title)
     top = grid[0, 0]
     for change in scene.changes:
-        top.text(
-            change.time_s, 1.03, change.kind, transform=top.get_xaxis_transform(), ha="center", fontsize=9
-        )
+        top.text(change.time_s, 1.03, change.kind, transform=top.get_xaxis_transform(), ha="center", fontsize=9)
     top.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     axes.set_xlabel("Time (s)")
     return figure

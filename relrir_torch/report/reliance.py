@@ -25,10 +25,7 @@ def reliance(model: Model, rows: Rows, sample_rate_hz: int) -> Figure:
     nothing, everything = slice(0), slice(None)
     intact = error_pct(nothing, nothing, nothing)
     edges = [edge + OPENING_LEAD_TAPS for edge in SPAN_EDGES_TAPS]
-    by_span = [
-        error_pct(slice(*edges[k : k + 2]), everything, slice(k, k + 1)) - intact
-        for k in range(len(edges) - 1)
-    ]
+    by_span = [error_pct(slice(*edges[k : k + 2]), everything, slice(k, k + 1)) - intact for k in range(len(edges) - 1)]
     by_band = [error_pct(nothing, slice(k, k + 1), everything) - intact for k in range(len(BAND_CENTRES))]
     edges_ms = [1000 * edge / sample_rate_hz for edge in SPAN_EDGES_TAPS]
     return reliance_figure(edges_ms, [centre * sample_rate_hz for centre in BAND_CENTRES], by_span, by_band)

@@ -27,9 +27,7 @@ def reliance_figure(
 ) -> Figure:
     """How much the error rises when one span of time, or one band, is swapped for another row's."""
     figure, ((spans, bands),) = panels(1, 2, (5, 3.6), sharey=True, width_ratios=(3, 2))
-    spans.bar(
-        [f"{a:g} to {b:g}" for a, b in zip(edges_ms, edges_ms[1:], strict=False)], by_span, color=colour(0)
-    )
+    spans.bar([f"{a:g} to {b:g}" for a, b in zip(edges_ms, edges_ms[1:], strict=False)], by_span, color=colour(0))
     spans.set(xlabel="Time after the first arrival (ms)", ylabel="Rise in error (percentage points)")
     spans.tick_params("x", rotation=60)
     bands.bar([f"{centre:.0f}" for centre in centres_hz], by_band, color=colour(1))
@@ -43,9 +41,7 @@ def comparison_figure(cases: list[str], errors_pct: list[dict[str, float]], what
     figure, ((axes,),) = panels(size=(9, 1.6 + 0.3 * len(cases)))
     for index, method in enumerate(dict.fromkeys(name for case in errors_pct for name in case)):
         values = [max(case.get(method, np.nan), 0.01) for case in errors_pct]
-        axes.plot(
-            values, range(len(cases)), "osD^vPX*<>h"[index % 11], color=colour(index), label=label(method)
-        )
+        axes.plot(values, range(len(cases)), "osD^vPX*<>h"[index % 11], color=colour(index), label=label(method))
     axes.set_yticks(range(len(cases)), map(label, cases))
     axes.set(
         xscale="log",

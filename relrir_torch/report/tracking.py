@@ -57,8 +57,7 @@ def log_results(run: Any, results: dict[str, Any], curves: dict[str, list[float]
             run.log({f"{name}/epoch": epoch, f"{name}/validation_loss": loss})
     errors = results["relative_error_pct"]
     table = [
-        [name, error["mean"], error["variance"], results["error_m"][name]["mean"]]
-        for name, error in errors.items()
+        [name, error["mean"], error["variance"], results["error_m"][name]["mean"]] for name, error in errors.items()
     ]
     run.log(
         {f"relative_error_pct/{name}": error["mean"] for name, error in errors.items()}

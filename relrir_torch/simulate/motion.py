@@ -60,15 +60,11 @@ class Trajectory:
 
     def mic_at(self, time_s: Values) -> torch.Tensor:
         """The microphone at those times, shape (times, 3)."""
-        return self.mic_m[
-            (torch.as_tensor(time_s) * POSES_PER_S).round().long().clamp(0, len(self.body_m) - 1)
-        ]
+        return self.mic_m[(torch.as_tensor(time_s) * POSES_PER_S).round().long().clamp(0, len(self.body_m) - 1)]
 
     def _then(self, moved_m: torch.Tensor, turned_rad: torch.Tensor) -> "Trajectory":
         body_m, heading_rad = self.body_m[-1] + moved_m, self.heading_rad[-1] + turned_rad
-        return Trajectory(
-            torch.cat([self.body_m, body_m]), torch.cat([self.heading_rad, heading_rad]), self.reach_m
-        )
+        return Trajectory(torch.cat([self.body_m, body_m]), torch.cat([self.heading_rad, heading_rad]), self.reach_m)
 
     def stand(self, duration_s: float) -> "Trajectory":
         """Stay still."""
@@ -132,9 +128,7 @@ def moving_microphone(
     axes_m = table.offset_m[0].split(list(table.counts))
     images: dict[int, list[torch.Tensor]] = {}
     for cell in itertools.product(range(-_EXACT_ORDER - 1, _EXACT_ORDER + 2), repeat=3):
-        position_m = torch.stack(
-            [axis[len(axis) // 2 + index] for axis, index in zip(axes_m, cell, strict=True)]
-        )
+        position_m = torch.stack([axis[len(axis) // 2 + index] for axis, index in zip(axes_m, cell, strict=True)])
         images.setdefault(sum(map(abs, cell)), []).append(position_m)
 
     ticks = torch.arange(len(sound), dtype=torch.float64, device=sound.device)
@@ -158,9 +152,7 @@ def moving_microphone(
     for order in range(_EXACT_ORDER + 1 if beta else 1):
         for image_m in images[order]:
             sent, distance_m, pattern = path(image_m)
-            heard += spline_values(spline, sent)[0] * each_sample(
-                beta**order * pattern / (4 * math.pi * distance_m)
-            )
+            heard += spline_values(spline, sent)[0] * each_sample(beta**order * pattern / (4 * math.pi * distance_m))
     if not beta:
         return heard
 
@@ -170,14 +162,10 @@ def moving_microphone(
     tails *= (-rate_per_s / 2 / sample_rate_hz * torch.arange(tails.shape[-1], device=sound.device)).exp()
     # The energy that a diffuse field still has to deliver after that many reflections; see `Diffusion`.
     start_s = (_EXACT_ORDER + 0.5) / float(hits_per_s(room).sum())
-    energy = (
-        SPEED_OF_SOUND_M_S / (4 * math.pi * float(room.prod()) * rate_per_s) * math.exp(-rate_per_s * start_s)
-    )
+    energy = SPEED_OF_SOUND_M_S / (4 * math.pi * float(room.prod()) * rate_per_s) * math.exp(-rate_per_s * start_s)
     tails *= math.sqrt(energy / _LATE_SOURCES) / tails.norm(dim=-1, keepdim=True)
     late = images[_EXACT_ORDER + 1]
-    for tail, index in zip(
-        tails, draws.uniform("late images", len(late))[0].argsort().tolist(), strict=False
-    ):
+    for tail, index in zip(tails, draws.uniform("late images", len(late))[0].argsort().tolist(), strict=False):
         sent, _, pattern = path(late[index])
         heard += sample_at(convolve(sound, tail)[None], sent)[0] * each_sample(pattern)
     return heard

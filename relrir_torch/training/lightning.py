@@ -72,9 +72,7 @@ class _Task(pl.LightningModule):
 
     def configure_optimizers(self) -> Any:
         rate, schedulers = self.regime.learning_rate, torch.optim.lr_scheduler
-        optimizer = torch.optim.AdamW(
-            self.parameters(), rate, weight_decay=self.regime.weight_decay, fused=True
-        )
+        optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=self.regime.weight_decay, fused=True)
         if self.regime.patience is None:
             steps = max(int(self.trainer.estimated_stepping_batches), 10)
             schedule = {
@@ -108,9 +106,7 @@ def fit_network(
     ):
         warnings.filterwarnings("ignore", module="pytorch_lightning")  # advice on loaders and loggers
         task = _Task(network.train(), loss, regime, bar)
-        stopping = pl.callbacks.EarlyStopping(
-            "validation_loss", patience=regime.patience or regime.max_epochs
-        )
+        stopping = pl.callbacks.EarlyStopping("validation_loss", patience=regime.patience or regime.max_epochs)
         trainer = pl.Trainer(
             accelerator=device.type,
             devices=[device.index or 0] if device.type == "cuda" else 1,

@@ -28,9 +28,7 @@ def _announce_slow_path(reason: str) -> None:
     log.warning("IPNLMS is using the plain torch reference, which is far slower than a kernel: %s.", reason)
 
 
-def choose_backend(
-    name: str, device: torch.device, dtype: torch.dtype, n_taps: int, needs_grad: bool = False
-) -> str:
+def choose_backend(name: str, device: torch.device, dtype: torch.dtype, n_taps: int, needs_grad: bool = False) -> str:
     """Resolve "auto", or check that the named backend can run on such tensors."""
     require(name == "auto" or name in _MODULES, f"backend must be auto, {', '.join(_MODULES)}; got {name!r}")
     if name == "reference":

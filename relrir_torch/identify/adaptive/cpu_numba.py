@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from relrir_torch.identify.adaptive.block import Block
-from relrir_torch.identify.adaptive.cpu_sweep import LANES, sweep_down, sweep_up
+from relrir_torch.identify.adaptive.cpu_sweep import LANES, ROUND, sweep_down, sweep_up
 from relrir_torch.threads import map_rows
 
 # The input window slides this many vectors before it is copied back, so that it stays in cache.
@@ -34,7 +34,7 @@ def _adapt_row(
 ) -> None:
     """Adapt one filter in place. `near` has one spare sample at each end."""
     n_taps = len(taps)
-    depth, n_loose = divmod(n_taps, LANES)
+    depth, n_loose = n_taps // (ROUND * LANES) * ROUND, n_taps % (ROUND * LANES)
     # Oldest tap first, so that taps and samples both run forwards.
     flipped = taps[::-1].copy()
     loose = flipped[depth * LANES :]
@@ -53,9 +53,9 @@ def _adapt_row(
                     window[j, lane] = source[j]
         # Sweeping back and forth starts each pass on the part that the last left in L1.
         if (n_seen + n) % 2:
-            output, l1, weighted = sweep_up(body, window[position:], 0, depth, a, b)
+            output, l1, weighted = sweep_up(body, window[position:], depth, a, b)
         else:
-            output, l1, weighted = sweep_down(body, window[position:], 0, depth, a, b)
+            output, l1, weighted = sweep_down(body, window[position:], depth, a, b)
         for j in range(n_loose):
             at = n + depth * LANES + j
             loose[j] += (a + b * abs(loose[j])) * near[at]

@@ -20,9 +20,7 @@ def _opaque(segments, DEPTH: tl.constexpr):
     hidden = ()
     for j in tl.static_range(DEPTH):
         if _COMPILED:
-            hidden += (
-                tl.inline_asm_elementwise("mov.b32 $0, $1;", "=f,f", [segments[j]], tl.float32, True, 1),
-            )
+            hidden += (tl.inline_asm_elementwise("mov.b32 $0, $1;", "=f,f", [segments[j]], tl.float32, True, 1),)
         else:
             hidden += (segments[j],)
     return hidden

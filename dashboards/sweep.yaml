@@ -1,0 +1,19 @@
+# wandb sweep dashboards/sweep.yaml, then wandb agent <the id that it prints>, from the project's root.
+program: scripts/train.py
+method: grid
+metric:
+  name: relative_error_pct/xgboost
+  goal: minimize
+parameters:
+  room:
+    values: [small, medium, large]
+  signal:
+    values: [white, speech]
+  estimator.step_size:
+    values: [0.1, 0.3, 0.5]
+command:
+  - ${env}
+  - python
+  - ${program}
+  - logger.mode=online
+  - ${args_no_hyphens}

@@ -1,0 +1,86 @@
+import itertools
+import json
+import math
+
+import numpy as np
+import pytest
+import soundfile
+from scipy.spatial import procrustes
+
+from relrir_torch.applications import locate_devices
+from relrir_torch.errors import InputError
+from relrir_torch.generate import Recorder
+from relrir_torch.generate.recorder import take_turns
+from tests.scenes import RATE, SPACING_M, between, noise
+
+CORNERS = np.array([[0, 0, 0], [4, 0, 0], [4, 3, 0.2], [0, 3, 2], [2, 1, 2.2], [1, 2, 0.8]])
+
+
+def distances(points, noise_m=0.0, seed=0):
+    generator = np.random.default_rng(seed)
+    pairs = itertools.combinations(range(len(points)), 2)
+    return [(f"d{a}", f"d{b}", math.dist(points[a], points[b]) + generator.normal(0, noise_m)) for a, b in pairs]
+
+
+def rms_m(coordinates_m, truth_m):
+    found = np.array([coordinates_m[name] for name in sorted(coordinates_m)])
+    assert found.std(0).dot(found.std(0)) == pytest.approx(truth_m.var(0).sum(), rel=0.05)  # procrustes rescales
+    return math.sqrt(procrustes(truth_m, found)[2] * truth_m.var(0).sum())
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+@pytest.mark.parametrize("seed", range(4))
+def test_missing_pairs_and_an_outlier_do_no_harm(dimensions, seed):
+    truth_m = np.random.default_rng(seed).uniform(0, 5, (9, dimensions))
+    pairs = [pair for k, pair in enumerate(distances(truth_m, 0.01, seed)) if k not in (3, 17, 30)]
+    a, b, length_m = pairs[5 * seed]
+    pairs[5 * seed] = a, b, length_m + 1.5
+    layout = locate_devices(pairs, dimensions=dimensions)
+    assert layout.outliers == [(a, b, length_m + 1.5)] and rms_m(layout.coordinates_m, truth_m) < 0.04
+
+
+def test_anchors_fix_the_frame_and_what_is_left_open_is_said():
+    anchors_m = {f"D{k}": CORNERS[k] + 10 for k in range(4)}
+    layout = locate_devices(distances(CORNERS), anchors_m=anchors_m)
+    assert layout.coordinates_m["d5"] == pytest.approx(CORNERS[5] + 10, abs=1e-4) and not layout.notes
+    assert "mirrored" in locate_devices(distances(CORNERS), anchors_m=dict(list(anchors_m.items())[:3])).notes[0]
+    plain = locate_devices([("a", "b", 3), ("b", "c", 4), ("C", "a", 5)], dimensions=2).coordinates_m
+    np.testing.assert_allclose(list(plain.values()), [[0, 0], [3, 0], [3, 4]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "dimensions", "cause"),
+    [
+        ([pair for pair in distances(CORNERS) if pair[1] != "d5" or pair[0] < "d3"], 3, "not determined in 3-D: d5"),
+        ([("a", "b", 1), ("c", "d", 1)], 2, "not determined"),
+        # Two rigid halves that share only a hinge: every device has three distances.
+        ([p for p in distances(CORNERS[:, :2]) if not (p[0] in ("d0", "d1") and p[1] in ("d4", "d5"))], 2, "flip over"),
+        ([("a", "b", 1), ("b", "c", 1), ("a", "c", 5)], 2, "no 2-D layout fits"),
+        ([("a", "A", 1)], 2, "not a distance"),
+    ],
+)
+def test_an_open_or_impossible_layout_is_refused(pairs, dimensions, cause):
+    with pytest.raises(InputError, match=cause):
+        locate_devices(pairs, dimensions=dimensions)
+
+
+def test_the_command_reads_a_table(relrir, tmp_path):
+    lines = [f"{a};{b};{length_m:.4f}".replace(".", ",") for a, b, length_m in distances(CORNERS)]
+    (tmp_path / "d.csv").write_text("\n".join(["Flat 3", "From;To;Distance (m)", "d0;d1;", *lines[1:]]))
+    status, output, _ = relrir("geometry", tmp_path / "d.csv", "--json", "--plot", tmp_path / "g.svg")
+    assert status == 0 and rms_m(json.loads(output)["coordinates_m"], CORNERS) < 0.002
+
+
+def test_the_command_reads_unsynchronised_recordings(relrir, tmp_path):
+    truth_m = np.array([[1, 1, 1], [5, 1.5, 1], [4, 3.8, 1], [1.5, 3, 1.0]])
+    heard, rms = take_turns([noise(3, k) for k in range(4)], between(truth_m), RATE // 2)
+    files = [tmp_path / f"d{k}.wav" for k in range(4)]
+    for k, file in enumerate(files):
+        soundfile.write(
+            file, Recorder(0.7 * k, 40 * k - 60, -6 * k, seed=k).capture(heard[k], RATE, rms[k]), RATE, "FLOAT"
+        )
+    (tmp_path / "a.csv").write_text("name,x_m,y_m\nd0,1,1\nd1.wav,5,1.5\nd2,4,3.8")
+    options = "--dimensions", 2, "--offset-m", SPACING_M, "--anchors", tmp_path / "a.csv", "--json"
+    assert json.loads(relrir("geometry", *files, *options)[1])["coordinates_m"][str(files[3])] == pytest.approx(
+        [1.5, 3], abs=0.01
+    )

@@ -1,0 +1,105 @@
+import hashlib
+import io
+import shutil
+import tarfile
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+from relrir_torch.audio import download
+from relrir_torch.audio.corpus import SAMPLE_DIR, load_corpus
+from relrir_torch.audio.files import read_audio
+from relrir_torch.audio.voice import voiced_frames
+from relrir_torch.errors import InputError
+
+CLIPS = sorted(SAMPLE_DIR.glob("*.flac"))
+
+
+def test_the_sample_is_small_and_says_that_it_is_synthetic(corpus):
+    assert sum(path.stat().st_size for path in SAMPLE_DIR.iterdir()) < 4e6
+    assert corpus.synthetic and "synthetic" in corpus.description
+
+
+def test_pauses_are_dropped():
+    (samples,), rate_hz = read_audio(CLIPS[0])
+    plain, paused = (
+        len(voiced_frames(each, rate_hz)) for each in (samples, torch.cat([samples, torch.zeros(5 * rate_hz), samples]))
+    )
+    assert plain > 100 and paused == pytest.approx(2 * plain, abs=12)
+
+
+def test_a_folder_is_keyed_by_content_counts_copies_once_and_heals(tmp_path):
+    folder = tmp_path / "speech" / "deeper"
+    folder.mkdir(parents=True)
+    for clip in CLIPS[:10]:
+        shutil.copy(clip, folder)
+    first = load_corpus(folder.parent, tmp_path)
+    kept = first.read(3)
+    shutil.copy(CLIPS[0], folder / "copy.FLAC")
+    first.path.write_bytes(b"damaged")
+    again = load_corpus(folder.parent, tmp_path)
+    assert again == first and not first.synthetic and torch.equal(again.read(3), kept)
+    shutil.copy(CLIPS[11], folder / CLIPS[1].name)
+    assert load_corpus(folder.parent, tmp_path).fingerprint != first.fingerprint
+
+
+def test_unusable_folders_are_named(tmp_path):
+    folder = tmp_path / "speech"
+    steps = [
+        (lambda: None, "does not exist"),
+        (folder.mkdir, "is empty"),
+        (lambda: soundfile.write(folder / "a.wav", np.zeros(16_000), 16_000), "no speech"),
+        (lambda: shutil.copy(CLIPS[0], folder), "each of 10 folds"),
+        (lambda: soundfile.write(folder / "b.wav", [np.nan] * 9, 16_000, "FLOAT"), "b.wav holds NaN"),
+    ]
+    for step, cause in steps:
+        step()
+        with pytest.raises(InputError, match=cause):
+            load_corpus(folder, tmp_path)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A local stand-in for the corpus's host, whose first answer breaks off halfway."""
+    buffer, starts = io.BytesIO(), []
+    with tarfile.open(fileobj=buffer, mode="w:bz2") as tar:
+        for clip in CLIPS[:10]:
+            tar.add(clip, f"LJSpeech-1.1/wavs/{clip.name}")
+    content = buffer.getvalue()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            starts.append(int(self.headers["Range"].removeprefix("bytes=").rstrip("-")))
+            self.send_response(206)
+            self.end_headers()
+            self.wfile.write(content[starts[-1] : len(content) // 2 if len(starts) == 1 else None])
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as host:
+        threading.Thread(target=host.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{host.server_port}/speech.tar.bz2"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(
+            download, "LJSPEECH", download.Archive("LJ", url, len(content), hashlib.sha256(content).hexdigest())
+        )
+        yield starts
+        host.shutdown()
+
+
+def test_the_download_resumes_and_is_kept(server, tmp_path):
+    with pytest.raises(InputError, match="ended at"):
+        load_corpus("ljspeech", tmp_path)
+    assert len(load_corpus("ljspeech", tmp_path).names) == 10
+    assert "LJ Speech" in load_corpus("ljspeech", tmp_path).description
+    assert server == [0, download.LJSPEECH.n_bytes // 2]
+
+
+def test_a_wrong_download_is_discarded(server, tmp_path):
+    server.append(0)
+    with pytest.raises(InputError, match="checksum"):
+        download.fetch_archive(replace(download.LJSPEECH, sha256="0" * 64), tmp_path)
+    assert {path.suffix for path in (tmp_path / "downloads").iterdir()} <= {".lock"}

@@ -1,0 +1,92 @@
+import csv
+
+import av
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+from relrir_torch.audio import decode
+from relrir_torch.audio.files import read_audio
+from relrir_torch.audio.recording import Recording
+from relrir_torch.errors import InputError
+
+TIME_S = np.arange(3 * 48_000) / 48_000
+STEREO = np.stack([0.25 * np.sin(2 * np.pi * 440 * TIME_S), 0.05 * np.sin(2 * np.pi * 1000 * TIME_S)], -1)
+FORMS = [("wav", "WAV", kind) for kind in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")] + [
+    ("wav", "WAVEX", "PCM_24"),
+    ("wav", "RF64", "PCM_16"),
+    ("flac", "FLAC", "PCM_24"),
+    ("aiff", "AIFF", "PCM_16"),
+    ("ogg", "OGG", "VORBIS"),
+    ("mp3", "MP3", "MPEG_LAYER_III"),
+    ("m4a", None, None),
+]
+
+
+def write(path, container, subtype):
+    if container:
+        return soundfile.write(path, STEREO, 48_000, subtype, format=container)
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream("aac", 48_000)
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(STEREO.T, np.float32), "fltp", "stereo")
+        frame.sample_rate, frame.pts = 48_000, 0
+        file.mux(stream.encode(frame) + stream.encode(None))
+
+
+@pytest.mark.parametrize(("suffix", "container", "subtype"), FORMS)
+def test_every_form_keeps_level_timing_and_channels_and_shows_a_cut(tmp_path, suffix, container, subtype):
+    path = tmp_path / f"take.{suffix}"
+    write(path, container, subtype)
+    samples, rate_hz = read_audio(path)
+    assert rate_hz == 48_000
+    np.testing.assert_allclose(samples.T[4000:140_000], STEREO[4000:140_000], atol=0.015)
+    assert torch.equal(Recording.open(path, 2).read(100, 50), samples[1, 100:150])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match="cut short"):
+        read_audio(path)
+
+
+def test_24_valid_bits_in_32_are_read_as_the_standard_lays_them_out(tmp_path):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, (STEREO * 2**23).astype(np.int32) << 8, 48_000, "PCM_32", format="WAVEX")
+    raw = bytearray(path.read_bytes())
+    raw[raw.index(b"fmt ") + 26] = 24
+    path.write_bytes(raw)
+    np.testing.assert_allclose(read_audio(path)[0].T, STEREO, atol=1e-6)
+
+
+def test_the_decoders_own_test_files(shared):
+    for line in csv.DictReader((shared / "wav_forms" / "expected.csv").read_text().splitlines()):
+        path = shared / "wav_forms" / line["file"]
+        if "inconsistent" in path.name:  # only its byte rate, which nothing needs, is wrong
+            continue
+        if line["valid"] == "no" or any(f"-{bits}bit" in path.name for bits in (36, 45, 53)):
+            with pytest.raises(InputError, match=path.name):
+                read_audio(path)
+            continue
+        samples, rate_hz = read_audio(path)
+        assert (rate_hz, len(samples)) == (int(line["sample_rate"]), int(line["channels"])), path.name
+        assert not line["frames"] or samples.shape[1] == int(line["frames"]), path.name
+        if line["soundfile_reads"] == "yes":
+            np.testing.assert_allclose(samples.T, soundfile.read(path, always_2d=True)[0], atol=1e-6, err_msg=path.name)
+
+
+def test_unusable_files_are_named(tmp_path, monkeypatch):
+    soundfile.write(tmp_path / "nan.wav", [0, np.nan], 16_000, "FLOAT")
+    soundfile.write(tmp_path / "long.wav", STEREO, 48_000)
+    (tmp_path / "text.wav").write_text("not sound")
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile long.wav\n")
+    (tmp_path / "empty.wav").touch()
+    monkeypatch.setattr(decode, "MAX_DURATION_S", 2)
+    causes = {
+        "nan": "NaN",
+        "long": "limit",
+        "text": "not a supported",
+        "list": "not a supported",
+        "empty": "empty",
+        "absent": "No such",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            read_audio(tmp_path / f"{name}.wav")

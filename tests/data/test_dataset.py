@@ -1,0 +1,136 @@
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from relrir_torch.data import dataset as module
+from relrir_torch.data import feature_table
+from relrir_torch.data.dataset import Dataset
+from relrir_torch.data.folds import floor_block_folds, split_for_run
+from relrir_torch.errors import InputError
+from relrir_torch.generate import Devices, WhiteNoise
+from relrir_torch.identify import Ipnlms, Wiener
+from tests.scenes import TINY_ROOM, tiny_recipe
+
+
+def made(folder, n_positions=200):
+    dataset = Dataset(tiny_recipe(), n_positions, folder)
+    dataset.generate()
+    return dataset
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return made(tmp_path_factory.mktemp("whole")).load()
+
+
+def assert_same(rows, whole):
+    assert rows.keys() == whole.keys()
+    for name, column in rows.items():
+        np.testing.assert_array_equal(column, whole[name][: len(column)], err_msg=name)
+
+
+def test_thread_count_and_size_change_no_bit(tmp_path, whole):
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        assert_same(made(tmp_path, 73).load(), whole)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+    assert Dataset(tiny_recipe(), 200, tmp_path).generate() == 100
+
+
+def test_a_killed_run_resumes_to_the_same_rows(tmp_path, whole):
+    code = f"from tests.data.test_dataset import made; made({str(tmp_path)!r}, 5000)"
+    with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[2]) as child:
+        while child.poll() is None and not list(tmp_path.glob("datasets/*/0*.npz")):
+            time.sleep(0.02)
+        child.kill()
+    assert child.returncode == -9
+    assert_same(made(tmp_path).load(), whole)
+
+
+def test_two_runs_share_the_work(tmp_path, whole):
+    with ThreadPoolExecutor(2) as pool:
+        counts = list(pool.map(lambda _: Dataset(tiny_recipe(), 200, tmp_path).generate(), range(2)))
+    assert sum(counts) == 200
+    assert_same(Dataset(tiny_recipe(), 200, tmp_path).load(), whole)
+
+
+def test_damaged_shards_are_rebuilt(tmp_path, whole):
+    dataset = made(tmp_path)
+    raw = bytearray(dataset.path(0).read_bytes())
+    dataset.path(1).write_bytes(raw)  # whole, but the wrong rows
+    dataset.path(2).write_bytes(raw[:1000])
+    raw[len(raw) // 2] ^= 1
+    dataset.path(0).write_bytes(raw)
+    assert dataset.generate() == 150
+    assert_same(dataset.load(), whole)
+
+
+def test_large_batches_span_shards_and_shrink_when_memory_runs_out(tmp_path, whole, monkeypatch):
+    generate_rows, sizes = module.generate_rows, []
+
+    def cramped(recipe, rows, device):
+        sizes.append(len(rows))
+        if len(rows) > 80:
+            raise torch.OutOfMemoryError
+        return generate_rows(recipe, rows, device)
+
+    monkeypatch.setattr(module, "CPU_BATCH_ROWS", 150)
+    monkeypatch.setattr(module, "generate_rows", cramped)
+    np.testing.assert_allclose(made(tmp_path, 150).load()["drr_db"], whole["drr_db"][:150], atol=1e-3)
+    assert sizes == [150, 75, 75]
+
+
+def test_the_key_follows_all_that_affects_rows_and_nothing_else(tmp_path):
+    def key(**changes):
+        return Dataset(tiny_recipe(**changes), 10, tmp_path).key
+
+    different = [
+        {},
+        {"seed": 1},
+        {"snr_db": 20},
+        {"room": replace(TINY_ROOM, margin_m=0.4)},
+        {"signal": WhiteNoise(duration_s=2)},
+        {"estimator": Wiener(whitening="lpc")},
+        {"estimator": Ipnlms()},
+        {"devices": Devices(gain_db=1)},
+        {"decay_fit_db": (-5, -35)},
+    ]
+    assert len({key(**changes) for changes in different}) == len(different)
+    assert key(room=replace(TINY_ROOM, name="other"), snr_db=30) == key()
+    assert key(estimator=Ipnlms(backend="reference")) == key(estimator=Ipnlms())
+
+
+def test_run_k_tests_on_fold_k_and_validates_on_the_next():
+    folds = np.arange(100) % 10
+    split = split_for_run(folds, 9)
+    assert (set(folds[split.test]), set(folds[split.validation]), set(folds[split.train])) == (
+        {9},
+        {0},
+        set(range(1, 9)),
+    )
+
+
+def test_floor_blocks_stay_whole(whole):
+    folds, blocks = floor_block_folds(whole["position_m"], 0), whole["position_m"][:, :2].astype(int) @ [10, 1]
+    assert len(set(zip(blocks, folds, strict=True))) == len(set(blocks)) and len(set(folds)) == 10
+
+
+def test_feature_tables_return_what_they_were_given(tmp_path, whole):
+    path = tmp_path / "a.parquet"
+    feature_table.write_table(path, whole, {"signal": "white"})
+    rows, about = feature_table.read_table(path)
+    assert about == {"signal": "white"}
+    assert_same(rows, {name: whole[name] for name in feature_table.COLUMNS})
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(InputError, match="not a readable feature table"):
+        feature_table.read_table(path)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+from relrir_torch.data.manifest import read_table
+from relrir_torch.data.measured import MeasuredRooms
+from relrir_torch.errors import InputError
+from relrir_torch.generate import WhiteNoise, generate_rows
+from relrir_torch.report.tables import write_csv
+from tests.scenes import SPEAKER_M, at_distance, responses, tiny_recipe
+
+
+def read(tmp_path, content):
+    (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [
+        (entry.text("file"), entry.distance_m()) for entry in read_table(tmp_path / "t.csv", ["file", "distance_m"])
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "file,distance_m\na b.wav,1.25\nc.wav,2",
+        "\ufeffFile;Distance (m)\r\na b.wav;1,25\r\n;\r\nc.wav;2,000\r\n",
+        'My room, March\n\nnotes,DISTANCE_M,file,\nx,"1,25", a b.wav ,\n,,,\n,2 m,c.wav,\n',
+        "sep=\t\nfile\tdistance_m\na b.wav\t1.25\nfile\tdistance_m\nc.wav\t2\n",
+    ],
+)
+def test_tables_read_alike_however_they_were_saved(tmp_path, content):
+    assert read(tmp_path, content) == [("a b.wav", 1.25), ("c.wav", 2)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("file,distance_m\na.wav,1,25", "line 2 has more cells"),
+        ("file,distance_m,notes\na.wav,1,25", "decimal comma"),
+        ("file,distance_m\na.wav,near", "line 2: distance_m is 'near'"),
+        ("file,distance_m\na.wav,125 cm", "not metres"),
+        ("file,distance_m\na.wav,-1", "above 0"),
+        ("file,distance_m\na.wav", "distance_m is empty"),
+        ("file,distance_cm\na.wav,1", "no header row"),
+        ("file,distance_m\n", "no rows"),
+        ("file,distance_m\né.wav,1".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_unclear_tables_are_refused(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, content)
+
+
+def test_users_text_is_not_a_formula(tmp_path):
+    write_csv(tmp_path / "a.csv", ["name", "value"], [["=1+1", -2]])
+    assert (tmp_path / "a.csv").read_text().split() == ["name,value", "'=1+1,-2"]
+
+
+def test_measured_rooms_are_folds_with_or_without_a_near_response(tmp_path):
+    for name, distance_m in [("near", 0.05), ("one", 1.0), ("two", 2.0)]:
+        soundfile.write(
+            tmp_path / f"{name}.wav", responses(SPEAKER_M, at_distance(distance_m), 48_000)[0], 48_000, "FLOAT"
+        )
+    manifest = tmp_path / "m.csv"
+    manifest.write_text(
+        "file,room,distance_m,near_file\none.wav,Hall,1,near.wav\ntwo.wav,den,2,\ntwo.wav,hall,2,near.wav"
+    )
+    room = MeasuredRooms(manifest=manifest)
+    rows = generate_rows(tiny_recipe(room=room, signal=WhiteNoise(duration_s=3)), range(3))
+    assert rows["fold"].tolist() == [1, 0, 1]
+    np.testing.assert_allclose(rows["first_arrival_m"], [1, 2 + 64 * 343 / 48_000, 2], atol=0.01)
+    before = room.fingerprint
+    soundfile.write(tmp_path / "two.wav", torch.ones(9), 48_000)
+    assert MeasuredRooms(manifest=manifest).fingerprint != before

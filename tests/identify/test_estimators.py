@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import toeplitz
+
+from relrir_torch.dsp import convolve, delay
+from relrir_torch.errors import InputError
+from relrir_torch.generate import Recorder
+from relrir_torch.identify import (
+    Ipmdf,
+    Ipnlms,
+    Oracle,
+    Wiener,
+    first_arrival,
+    gcc_phat_distance_m,
+    npm_db,
+    true_relative_response,
+)
+from relrir_torch.identify.clock import find_offsets, refine_clock
+from relrir_torch.identify.wiener import wiener
+from relrir_torch.pair import MicPair
+from tests.scenes import RATE, hear, noise, speech
+
+
+def test_wiener_solves_the_normal_equations_of_each_rows_valid_samples():
+    near = convolve(torch.randn(2, 600).double(), torch.tensor([1, 0.8]).double())
+    pair = MicPair(near, convolve(near, torch.randn(2, 30).double()), torch.tensor([600, 350]), RATE).trimmed()
+    taps = wiener(pair, n_taps=30, regularisation=1e-2, max_iterations=50)
+    for row, length in enumerate(pair.n_valid):
+        x, y = pair.near[row, :length].numpy(), pair.far[row, :length].numpy()
+        matrix = toeplitz(x, np.r_[x[0], np.zeros(29)])
+        exact = np.linalg.solve(matrix.T @ matrix + 1e-2 * (x @ x) * np.eye(30), matrix.T @ y)
+        assert np.linalg.norm(taps[row].numpy() - exact) < 1e-2 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("whitening", ["none", "emphasis", "lpc"])
+@pytest.mark.parametrize("kind", [Ipnlms, Ipmdf, Wiener])
+def test_every_estimator_finds_a_known_filter_at_any_level(kind, whitening):
+    truth = torch.randn(1, 1500) * torch.logspace(0, -3, 1500)
+    near = convolve(torch.randn(1, 4 * RATE), torch.tensor([1, 0.5])) * torch.tensor([[1], [1e-4]])
+    taps = kind(whitening=whitening)(MicPair.whole(near, convolve(near, truth), RATE), 1600)
+    expected = torch.nn.functional.pad(truth, (32, 68))
+    assert ((taps - expected).norm(dim=-1) < 0.03 * expected.norm()).all()
+
+
+def test_the_second_step_size_is_a_third_of_the_first():
+    assert Ipnlms(step_size=0.6).schedule(RATE) == [(0, 0.6), (72_000, pytest.approx(0.2))]
+
+
+def test_the_oracle_is_eq_10_and_needs_the_truth():
+    near, relative = torch.tensor([[1.0, -0.5, 0.2]]), torch.randn(1, 100)
+    truth = true_relative_response(
+        near, convolve(torch.nn.functional.pad(relative, (0, 2)), near), n_taps=104, lead_taps=4
+    )
+    assert npm_db(torch.nn.functional.pad(relative, (4, 0)), truth) < -80
+    with pytest.raises(InputError, match="true response"):
+        Oracle()(MicPair.whole(relative, relative, RATE), 10)
+
+
+@pytest.mark.parametrize("envelope", [False, True])
+def test_the_first_arrival_precedes_a_louder_reflection(envelope):
+    positions, index = 100 + 800 * torch.rand(20, 1), torch.arange(3000)
+    taps = -0.3 * (index - positions).sinc() + (index - positions - 60.4).sinc() + 0.002 * torch.randn(20, 3000)
+    assert (first_arrival(1e-3 * taps, envelope=envelope) - positions[:, 0]).abs().max() < 0.1
+
+
+def test_gcc_phat_averages_frames_and_skips_silence():
+    near = torch.randn(1, 3 * 4800)
+    far = torch.cat([delay(near, 100)[:, :4800], delay(near, 200)[:, 4800:9600], torch.zeros(1, 4800)], -1)
+    assert gcc_phat_distance_m(MicPair.whole(near, far, RATE)).item() == pytest.approx(150 * 343 / RATE)
+
+
+@pytest.mark.parametrize(("offset_s", "drift_ppm", "spoken"), [(29, 150, False), (-3, -150, False), (0.3, 37, True)])
+def test_offset_and_drift_are_found(corpus, offset_s, drift_ppm, spoken):
+    near, far = hear(speech(corpus, 10) if spoken else noise(10), 3.0)
+    far = -Recorder(offset_s, drift_ppm, gain_db=15).capture(far, RATE)
+    clock = refine_clock(near, far, find_offsets(near, far, -31 * RATE, 31 * RATE)[0])
+    assert clock.offset / RATE == pytest.approx(offset_s + 3 / 343, abs=0.02)
+    assert 1e6 * clock.drift == pytest.approx(drift_ppm, abs=0.2)
