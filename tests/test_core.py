@@ -32,9 +32,10 @@ def test_draws_depend_on_seed_row_and_purpose_alone():
 
 
 def test_draws_have_the_right_distributions():
-    draws = Draws(0, torch.arange(2))
-    assert stats.kstest(draws.normal("n", 50_000).flatten(), "norm").pvalue > 0.01
-    assert stats.kstest(draws.uniform("u", 50_000).flatten(), "uniform").pvalue > 0.01
+    seeds = [Draws(seed, torch.arange(2)) for seed in range(30)]
+    normal = [stats.kstest(draws.normal("n", 20_000).flatten(), "norm").pvalue for draws in seeds]
+    uniform = [stats.kstest(draws.uniform("u", 20_000).flatten(), "uniform").pvalue for draws in seeds]
+    assert min(stats.kstest(p_values, "uniform").pvalue for p_values in (normal, uniform)) > 0.01
 
 
 def test_relative_error_is_eq_11_and_refuses_broadcasting():

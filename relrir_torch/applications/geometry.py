@@ -150,7 +150,7 @@ def _misfit_m(problem: Problem, points_m: np.ndarray) -> float:
 def _contradiction(problem: Problem, points_m: np.ndarray) -> str:
     n_dimensions = points_m.shape[1]
     return (
-        f"no {n_dimensions}-D layout fits these distances (they are off by about {_misfit_m(problem, points_m):.2f} m): "
+        f"no {n_dimensions}-D layout fits these distances (off by about {_misfit_m(problem, points_m):.2f} m): "
         "check them, or raise the tolerance" + (", or try 3-D" if n_dimensions == 2 else "")
     )
 

@@ -4,12 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
+from relrir_torch.applications.changes import STEP_S, Change, Watch
 from relrir_torch.audio.recording import Source
 from relrir_torch.clocks import choose_clock
-from relrir_torch.dsp import convolve, delay
 from relrir_torch.errors import require
 from relrir_torch.features import FEATURE_NAMES
 from relrir_torch.identify import Wiener
@@ -21,18 +20,9 @@ from relrir_torch.ranging.matching import Lead, Match, NoMatch, common_span, mat
 from relrir_torch.ranging.path import Path
 from relrir_torch.ranging.timing import check_shared_clock
 
-STEP_S, WINDOW_S = 0.5, 3.0
+WINDOW_S = 3.0
 _STEPS = Preprocessing(Wiener(regularisation=1e-3, max_iterations=8), 8000, aligned=True)
-_MOVED_BELOW, _STEADY_ABOVE, _DIRECT_CHANGE = 0.35, 0.55, 1.7
-_PAUSE_DB, _DIRECT_TAPS, _CERTAINTY = 25, 12, 3
-
-
-@dataclass(frozen=True)
-class Change:
-    """`kind` is "moved" (the whole response changed), "blocked" or "unblocked" (the direct sound alone)."""
-
-    time_s: float
-    kind: str
+_PAUSE_DB = 25
 
 
 @dataclass(frozen=True)
@@ -79,7 +69,7 @@ def analyse_scene(
     )
     sounding = first.levels_db > np.quantile(first.levels_db, 0.98) - _PAUSE_DB
     features: dict[str, list[float]] = {name: [] for name in ("time_s", *FEATURE_NAMES)}
-    watch, reference = _Watch(), None
+    watch, reference = Watch(), None
     for stop in tqdm(range(both.start + window, both.stop, step), "scene", unit="step", delay=2, leave=False):
         heard = sounding[(stop - window) * LEVELS_PER_S // rate_hz : stop * LEVELS_PER_S // rate_hz]
         excerpt = _excerpt(first, second, range(stop - window, stop), timing, locked.match)
@@ -120,55 +110,3 @@ def _excerpt(near: Listener, far: Listener, span: range, timing: Clock, like: Ma
     heard = on_near_clock(heard, Clock(start - int(start) + margin, timing.drift), slice(0, len(span)))
     pair = near.signal.analysed(MicPair.whole(near.read(span.start, span.stop)[None], heard[None], near.rate_hz))
     return replace(like, pair=pair, span=span, clock=timing)
-
-
-class _Watch:
-    """Turns each step's comparison with the last response into changes."""
-
-    def __init__(self) -> None:
-        self.changes: list[Change] = []
-        self.steady_steps = 0
-
-    def judge(self, reference: Path, pair: MicPair, time_s: float) -> None:
-        (direct, rest), (direct_doubt, rest_doubt), match = _gains(reference, pair)
-        kind = None
-        # A drop in gain alone would lower both parts, but leave the waveforms alike.
-        if rest + _CERTAINTY * rest_doubt < _STEADY_ABOVE and rest < _MOVED_BELOW and match < _MOVED_BELOW:
-            kind = "moved"
-        elif rest > _STEADY_ABOVE and direct + _CERTAINTY * direct_doubt < rest / _DIRECT_CHANGE:
-            kind = "blocked"
-        elif rest > _STEADY_ABOVE and direct - _CERTAINTY * direct_doubt > max(rest, 1) * _DIRECT_CHANGE:
-            kind = "unblocked"
-        last = self.changes[-1] if self.changes else None
-        if kind and self.steady_steps >= 2:
-            self.changes.append(Change(time_s, kind))
-        elif kind == "moved" and last and time_s - last.time_s < 2.5 * STEP_S:
-            self.changes[-1] = Change(last.time_s, kind)  # the first moment of a move can look like a block
-        if kind:
-            self.steady_steps = 0
-        elif rest > _STEADY_ABOVE:
-            self.steady_steps += 1
-
-
-def _gains(reference: Path, pair: MicPair) -> tuple[list[float], list[float], float]:
-    """Regress the last step of far sound on what the direct sound and the rest of the response predict.
-
-    Returns:
-        The two gains, which are near 1 for an unchanged path; their standard errors; and the
-        correlation between the rest's prediction and what the direct sound leaves unexplained.
-    """
-    taps, count = reference.taps[0], round(STEP_S * pair.sample_rate_hz)
-    is_direct = (torch.arange(len(taps)) - reference.arrival_tap).abs() <= _DIRECT_TAPS
-    parts = convolve(pair.near[:, -count - len(taps) :], torch.stack([taps * is_direct, taps * ~is_direct]))
-    heard = delay(pair.far, reference.steps.estimator.lead_taps)
-    window = torch.hann_window(512)
-    spectra = torch.fft.rfft(torch.cat([parts[:, -count:], heard[:, -count:]]).unfold(-1, 512, 256) * window)
-    # Weighed to equal power, all that sounds counts alike, and not just speech's few strongest harmonics.
-    power = spectra.abs().square().sum(0)
-    values = torch.view_as_real(spectra / (power + 1e-5 * power.mean() + 1e-30).sqrt()).flatten(1).double()
-    inverse = torch.linalg.inv(values[:2] @ values[:2].T + 1e-9 * torch.eye(2))
-    gains = inverse @ values[:2] @ values[2]
-    # Overlapping Hann frames hold each independent value about twice.
-    doubts = (2 * (values[2] - gains @ values[:2]).square().mean() * inverse.diagonal()).sqrt()
-    match = torch.cosine_similarity(values[1], values[2] - gains[0] * values[0], 0)
-    return gains.tolist(), doubts.tolist(), float(match)

@@ -1,5 +1,6 @@
-"""Decoding sound files, block by block, with FFmpeg's libraries."""
+"""Decoding sound files, block by block, with libsndfile and FFmpeg."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -29,6 +30,7 @@ MAX_DURATION_S = 2 * 3600
 # Naming the containers keeps FFmpeg from following a playlist to other files or to the network.
 _OPEN_OPTIONS = {"format_whitelist": "wav,w64,flac,aiff,caf,ogg,mp3,aac,mov,matroska"}
 _BLOCK_FRAMES = 2**16
+_STREAMED_BYTES = 0x7FFF0000  # a recorder that writes to a pipe declares about 2 or 4 GB
 _EXACT_LENGTH = ("pcm_", "flac")
 
 
@@ -41,15 +43,15 @@ def decode(path: Path) -> Iterator[tuple[np.ndarray, int]]:
     n_frames = 0
     try:
         with path.open("rb") as file:
-            # FFmpeg reads every form but big-endian WAV.
-            blocks = _libsndfile_blocks if file.peek(4)[:4] == b"RIFX" else _ffmpeg_blocks
+            # FFmpeg misreads some WAV forms, and cannot tell that a WAV or Ogg file is cut short.
+            blocks = _libsndfile_blocks if file.peek(4)[:4] in (b"RIFF", b"RIFX", b"OggS") else _ffmpeg_blocks
             for block, rate_hz in blocks(path, file):
                 n_frames += len(block)
                 _check_duration(path, n_frames / rate_hz)
                 require(np.isfinite(block).all(), f"{path} holds NaN or infinite samples")
                 yield block, rate_hz
     except (av.FFmpegError, soundfile.SoundFileError) as error:
-        reason = getattr(error, "strerror", error)
+        reason = getattr(error, "strerror", None) or getattr(error, "error_string", "")
         raise InputError(f"{path} is damaged, cut short or not a supported sound file ({reason})") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -62,8 +64,23 @@ def _check_duration(path: Path, duration_s: float) -> None:
 
 def _libsndfile_blocks(path: Path, file: BinaryIO) -> Iterator[tuple[np.ndarray, int]]:
     with soundfile.SoundFile(file) as sound:
-        require("(should be" not in sound.extra_info, f"{path} is cut short: its header promises more")
+        # libsndfile reads what it can of a faulty file, and says what was wrong only in its log.
+        log = sound.extra_info
+        sizes = re.search(r"data : (\d+) \(should be (\d+)\)", log)
+        promises_more = sizes and int(sizes[2]) < int(sizes[1]) < _STREAMED_BYTES
+        require(not promises_more and "lacks an end-of-stream" not in log, f"{path} is cut short: its end is missing")
+        require(
+            not re.search(r"Bytes/sec.*should be", log) or "PCM" not in sound.subtype,
+            f"the header of {path} contradicts itself",
+        )
+        _check_duration(path, sound.frames / sound.samplerate)
+        padded = sound.subtype == "PCM_32" and re.search(r"Valid Bits +: 24", log)
         for block in sound.blocks(_BLOCK_FRAMES, dtype="float32", always_2d=True):
+            in_low_bytes = padded and np.abs(block).max() <= 2**-7 and (block * 2**23 % 1).any()
+            require(
+                not in_low_bytes and "Ambiguous information" not in log,
+                f"{path} has 24-bit samples in the low bytes of 4-byte cells, against the WAV standard",
+            )
             yield block, sound.samplerate
 
 
@@ -74,7 +91,7 @@ def _ffmpeg_blocks(path: Path, file: BinaryIO) -> Iterator[tuple[np.ndarray, int
         stream = container.streams.audio[0]
         require(stream.codec_context, f"{path} has a sample format that is not supported")
         codec, rate_hz = stream.codec_context.name, stream.rate
-        require(codec != "pcm_f24le", f"{path} has 24-bit samples in 4-byte cells, against the WAV standard")
+        require(codec != "pcm_f24le", f"{path} has 24-bit samples in 4-byte cells; save it as plain WAV")
         declared_s = float((stream.duration or 0) * (stream.time_base or 0))
         _check_duration(path, declared_s)
         converter = av.AudioResampler("flt", frame_size=_BLOCK_FRAMES)

@@ -55,7 +55,7 @@ def _burn(count: int, factor: float) -> float:
 
 
 def ipnlms_speeds() -> dict[str, Any]:
-    """Tap-updates per second at 20,000 taps. The arithmetic limit is this CPU's measured multiply-add rate over five."""
+    """Tap-updates per second at 20,000 taps. The limit is this CPU's measured multiply-add rate over five."""
     import pyroomacoustics
 
     n_threads, generator = torch.get_num_threads(), torch.Generator().manual_seed(0)

@@ -1,10 +1,12 @@
 """Starting a task under Hydra."""
 
 import difflib
+import functools
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import hydra
@@ -23,11 +25,23 @@ from relrir_torch.errors import InputError
 def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
     """Run `task` on `conf/<config_name>.yaml` with the overrides in `sys.argv`."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises instead of printing
-    with one_line_errors():
-        try:
-            hydra.main(str(CONF_DIR), config_name, version_base="1.3")(task)()
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_explain(error)) from error
+
+    @functools.wraps(task)
+    def job(config: DictConfig) -> object:
+        # Exiting here gets past Hydra, which would add a line of its own.
+        with nullcontext() if in_sweep() else one_line_errors(), _explained():
+            return task(config)
+
+    with one_line_errors(), _explained():
+        hydra.main(str(CONF_DIR), config_name, version_base="1.3")(job)()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(_explain(error)) from error
 
 
 def _known_keys() -> set[str]:

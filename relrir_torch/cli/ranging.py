@@ -13,8 +13,9 @@ from relrir_torch.pipeline.demo import SPACING_M, write_demo
 
 
 def _estimate_text(result: ranging.Estimate) -> str:
+    low_m, high_m = result.interval_m
     lines = [
-        f"distance  {result.distance_m:.3f} m  (90% interval {result.interval_m[0]:.3f} to {result.interval_m[1]:.3f} m)",
+        f"distance  {result.distance_m:.3f} m  (90% interval {low_m:.3f} to {high_m:.3f} m)",
         f"method    {result.method}",
         f"clock     {result.clock}: offset {result.offset_s:+.4f} s, drift {result.drift_ppm:+.2f} ppm",
         "features  " + ", ".join(f"{name} {value:.2f}" for name, value in result.features.items()),

@@ -1,5 +1,7 @@
 """The figures of one training run."""
 
+from itertools import pairwise
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -27,7 +29,7 @@ def reliance_figure(
 ) -> Figure:
     """How much the error rises when one span of time, or one band, is swapped for another row's."""
     figure, ((spans, bands),) = panels(1, 2, (5, 3.6), sharey=True, width_ratios=(3, 2))
-    spans.bar([f"{a:g} to {b:g}" for a, b in zip(edges_ms, edges_ms[1:], strict=False)], by_span, color=colour(0))
+    spans.bar([f"{a:g} to {b:g}" for a, b in pairwise(edges_ms)], by_span, color=colour(0))
     spans.set(xlabel="Time after the first arrival (ms)", ylabel="Rise in error (percentage points)")
     spans.tick_params("x", rotation=60)
     bands.bar([f"{centre:.0f}" for centre in centres_hz], by_band, color=colour(1))

@@ -15,6 +15,8 @@ import torch
 from relrir_torch.errors import require
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.simulate.geometry import Geometry, Values
+from relrir_torch.simulate.shoebox import shoebox_rirs
+from relrir_torch.simulate.specular import SINC_HALF_TAPS
 
 _BYTES_PER_IMAGE = 8
 _IMAGES_PER_PARTIAL_SUM = 512  # it also holds one partial response for about this many images
@@ -41,7 +43,8 @@ def gpurir_rirs(
 ) -> torch.Tensor:
     """`shoebox_rirs` for one room and loudspeaker, computed by gpuRIR. Shape (batch, n_taps).
 
-    gpuRIR has no taps before time zero, so the lead is zeros.
+    gpuRIR has no taps before time zero, and so cuts off part of a near microphone's pulse. Our own
+    simulator supplies that lead.
     """
     geometry = Geometry.checked(room_m, source_m, mics_m)
     fixed = torch.cat([geometry.room_m, geometry.source_m], -1)
@@ -65,4 +68,15 @@ def gpurir_rirs(
         )[0, :, :span_taps]
         for mics in geometry.mics_m.cpu().split(min(at_once, 256))
     ]
-    return torch.nn.functional.pad(torch.from_numpy(np.concatenate(parts)), (lead_taps, 0)).to(fixed.device)
+    direct_taps = geometry.distance_m.max().item() / SPEED_OF_SOUND_M_S * sample_rate_hz
+    opening_taps = min(n_taps, lead_taps + 2 * SINC_HALF_TAPS + math.ceil(direct_taps))
+    lead = shoebox_rirs(
+        room_m,
+        source_m,
+        mics_m,
+        reflection=reflection,
+        n_taps=opening_taps,
+        sample_rate_hz=sample_rate_hz,
+        lead_taps=lead_taps,
+    )[:, :lead_taps]
+    return torch.cat([lead, torch.from_numpy(np.concatenate(parts)).to(lead.device)], -1)

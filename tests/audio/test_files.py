@@ -40,7 +40,8 @@ def test_every_form_keeps_level_timing_and_channels_and_shows_a_cut(tmp_path, su
     write(path, container, subtype)
     samples, rate_hz = read_audio(path)
     assert rate_hz == 48_000
-    np.testing.assert_allclose(samples.T[4000:140_000], STEREO[4000:140_000], atol=0.015)
+    misses = [(samples.T.numpy()[9 + lag : 140_000 + lag] - STEREO[9:140_000]).std(0).max() for lag in (0, -1, 1)]
+    assert misses[0] == min(misses) < 0.012
     assert torch.equal(Recording.open(path, 2).read(100, 50), samples[1, 100:150])
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(InputError, match="cut short"):
@@ -59,9 +60,7 @@ def test_24_valid_bits_in_32_are_read_as_the_standard_lays_them_out(tmp_path):
 def test_the_decoders_own_test_files(shared):
     for line in csv.DictReader((shared / "wav_forms" / "expected.csv").read_text().splitlines()):
         path = shared / "wav_forms" / line["file"]
-        if "inconsistent" in path.name:  # only its byte rate, which nothing needs, is wrong
-            continue
-        if line["valid"] == "no" or any(f"-{bits}bit" in path.name for bits in (36, 45, 53)):
+        if line["valid"] == "no" or any(f"S-{bits}bit" in path.name for bits in (36, 45, 53, 64)):
             with pytest.raises(InputError, match=path.name):
                 read_audio(path)
             continue

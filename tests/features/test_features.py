@@ -34,9 +34,8 @@ def test_an_exponential_decay_has_its_closed_forms():
 def test_agrees_with_pyrato():
     taps = responses(SPEAKER_M, at_distance(2.0))[:, 64:].double()
     curve = pyrato.edc.schroeder_integration(pyfar.Signal(taps.numpy(), RATE))
-    np.testing.assert_allclose(
-        decay_curve_db(taps)[0, :6000], 10 * np.log10(curve.time / curve.time[0, 0])[0, :6000], atol=1e-6
-    )
+    curve = curve / curve.time[0, 0]
+    np.testing.assert_allclose(decay_curve_db(taps)[0, :6000], 10 * np.log10(curve.time)[0, :6000], atol=1e-6)
     found = features(taps, decay_fit_db=(-5, -35))
     assert found.t60_s.item() == pytest.approx(
         pyrato.parameters.reverberation_time_linear_regression(curve, "T30").item(), rel=0.01

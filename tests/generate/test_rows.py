@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy.signal import welch
+from scipy import signal as scipy_signal
 
 from relrir_torch.errors import InputError
 from relrir_torch.generate import (
@@ -23,6 +23,10 @@ from relrir_torch.identify import Ipnlms
 from relrir_torch.randomness import Draws
 from relrir_torch.storage import fingerprint
 from tests.scenes import RATE, TINY_ROOM, tiny_recipe
+
+
+def welch(samples, *rate, **settings):
+    return scipy_signal.welch(samples.numpy(), *rate, **settings)
 
 
 def test_the_default_rows_and_their_key_are_pinned():
@@ -71,7 +75,7 @@ def test_speech_keeps_each_fold_to_its_own_clips(corpus):
 
 def test_the_inaudible_probe_is_inaudible_and_still_ranges():
     recipe = tiny_recipe(signal=InaudibleProbe(duration_s=2), estimator=Ipnlms())
-    frequency_hz, power = welch(record(recipe, torch.arange(1)).pair.near[0], 48_000, nperseg=2048)
+    frequency_hz, power = welch(record(recipe, torch.arange(1)).pair.near[0], 48_000, nperseg=2048, detrend=False)
     assert power[frequency_hz < 14_500].max() < 1e-5 * power.max()
     rows = generate_rows(recipe, range(3))
     np.testing.assert_allclose(rows["first_arrival_m"], rows["distance_m"], atol=0.02)

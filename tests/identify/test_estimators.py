@@ -37,7 +37,8 @@ def test_wiener_solves_the_normal_equations_of_each_rows_valid_samples():
 @pytest.mark.parametrize("kind", [Ipnlms, Ipmdf, Wiener])
 def test_every_estimator_finds_a_known_filter_at_any_level(kind, whitening):
     truth = torch.randn(1, 1500) * torch.logspace(0, -3, 1500)
-    near = convolve(torch.randn(1, 4 * RATE), torch.tensor([1, 0.5])) * torch.tensor([[1], [1e-4]])
+    colour = (0.3 if whitening == "none" else 0.9) ** torch.arange(100.0)
+    near = convolve(torch.randn(1, 4 * RATE), colour) * torch.tensor([[1], [1e-4]])
     taps = kind(whitening=whitening)(MicPair.whole(near, convolve(near, truth), RATE), 1600)
     expected = torch.nn.functional.pad(truth, (32, 68))
     assert ((taps - expected).norm(dim=-1) < 0.03 * expected.norm()).all()

@@ -129,7 +129,8 @@ def test_the_cpu_kernel_matches_over_ten_seconds_of_speech(corpus):
 
     near, far = hear(speech(corpus, 10), 2.0)[:, None, :160_000]
     far = far + 0.03 * far.std() * torch.randn_like(far)
-    assert_matches(ipnlms(near, far, n_taps=2000), 0, equations(near[0], far[0], 2000), 1e-4)
+    exact, _ = equations(near[0], far[0], 2000)
+    assert np.abs(ipnlms(near, far, n_taps=2000).taps[0].numpy() - exact).max() < 1e-4 * np.abs(exact).max()
 
 
 def test_gradients_fall_back_on_the_reference():

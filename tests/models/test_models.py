@@ -121,7 +121,7 @@ def test_gradients_pass_from_the_network_through_the_estimator(evaluation, estim
     network = model.network(model.weights).double()
 
     def log_distance(colouring):
-        far = pair.far.double() + colouring * pair.far.roll(200, -1)
+        far = pair.far.double() + colouring * pair.far.double().roll(200, -1)
         shape = response_shape(
             estimator(MicPair.whole(pair.near.double(), far, 16_000), 2400), torch.tensor([99.0, 99.0])
         )

@@ -58,7 +58,7 @@ def test_it_serves_a_data_set(calls):
     recipes = tiny_recipe(room=replace(TINY_ROOM, simulator="gpurir")), tiny_recipe()
     theirs, ours = (generate_rows(recipe, range(2)) for recipe in recipes)
     assert calls and recipes[0].identity() != recipes[1].identity()
-    np.testing.assert_allclose(theirs["drr_db"], ours["drr_db"], atol=0.3)
+    np.testing.assert_allclose(theirs["drr_db"], ours["drr_db"], atol=0.02)
 
 
 def test_it_is_never_imported_without_cuda_and_its_absence_is_named(monkeypatch, tmp_path):
