@@ -48,7 +48,8 @@ class _Check:
         spectra = torch.fft.rfft(signals.unfold(-1, 512, 256) * torch.hann_window(512))
         # Speech's few strongest harmonics should not decide alone. The weights follow the prediction and
         # the far sound's mean spectrum; following each far value would bias the gains downwards.
-        power = spectra[:2].abs().square().sum(0) + spectra[2].abs().square().mean(0)
+        predicted, heard = spectra[:2].abs().square().sum(0), spectra[2].abs().square().mean(0)
+        power = predicted + heard * (predicted.mean() / heard.mean().clamp_min(1e-30)).clamp_min(1)
         values = torch.view_as_real(spectra / (power + 1e-5 * power.mean() + 1e-30).sqrt()).flatten(1).double()
         inverse = torch.linalg.inv(values[:2] @ values[:2].T + 1e-9 * torch.eye(2))
         gains = inverse @ values[:2] @ values[2]

@@ -1,5 +1,6 @@
 """Ordering unsynchronised microphones by their distance from the loudspeaker."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,9 @@ from tqdm import tqdm
 
 from relrir_torch.audio.recording import Source, as_recording
 from relrir_torch.errors import require
+from relrir_torch.models import load_model
 from relrir_torch.pair import MicPair
+from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR
 from relrir_torch.ranging.listening import listen
 from relrir_torch.ranging.matching import match_loudest
 from relrir_torch.ranging.path import DEFAULT_STEPS, Path, find_arrival
@@ -22,8 +25,8 @@ class Microphone:
     """One far recording's standing.
 
     Attributes:
-        closeness_db: Direct sound over late reverberation, averaged over bands. It falls by 6 dB when
-            the distance doubles.
+        closeness_db: What the order follows: the mean of `closeness_db` and the general model's answer.
+            It falls by 6 dB when the distance doubles; only differences mean anything.
         c50_db: Relative C50, counted from the first arrival.
         drr_db: Relative DRR.
     """
@@ -75,12 +78,14 @@ def rank_microphones(
     batch = MicPair(nears, far_signals, torch.cat([pair.n_valid for pair in pairs]), pairs[0].sample_rate_hz)
     responses = DEFAULT_STEPS.estimator(batch, min(DEFAULT_STEPS.n_taps, int(batch.n_valid.min()) // 4))
 
-    microphones = []
+    microphones, general = [], load_model(GENERAL_MODEL_DIR)[0]
     for listener, match, taps in zip(listeners, matches, responses.split(1), strict=True):
         path = Path(match, DEFAULT_STEPS, taps, find_arrival(taps, match))
         path.require_room(source.name, listener.name)
         rows = path.rows()
         closeness = float(closeness_db(torch.from_numpy(rows["profile_db"])))
+        if not match.ultrasonic:  # the two err differently, so their mean beats either
+            closeness = (closeness - 20 * math.log10(general.predict_m(rows)[0])) / 2
         microphones.append(Microphone(listener.name, closeness, float(rows["c50_db"][0]), float(rows["drr_db"][0])))
     microphones.sort(key=lambda microphone: -microphone.closeness_db)
     return Ranking([microphone.name for microphone in microphones], microphones)

@@ -25,16 +25,18 @@ def generate_rows(recipe: Recipe, rows: Sequence[int], device: torch.device | st
     heard = record(recipe, index)
     scenes, truth = heard.scenes, true_taps(recipe, heard.scenes)
     pair = raw = signal.analysed(heard.pair)
+    moved_s = torch.zeros_like(scenes.distance_m)
     if aligns:
         max_offset_s = recipe.devices.clock_offset_s + recipe.room.max_distance_m / SPEED_OF_SOUND_M_S + 0.05
-        pair = signal.analysed(synchronise(heard.pair, round(max_offset_s * signal.simulation_rate_hz)))
+        aligned, moved = synchronise(heard.pair, round(max_offset_s * signal.simulation_rate_hz))
+        pair, moved_s = signal.analysed(aligned), moved / signal.simulation_rate_hz
     taps = recipe.estimator(pair, recipe.n_taps, truth)
     arrival_tap = first_arrival(taps, envelope=signal.ultrasonic)
     zero_tap = arrival_tap.round().long() if aligns else lead_taps
     if aligns:  # the delay is lost, so misalignment is judged without it
         shift = arrival_tap - first_arrival(truth, envelope=signal.ultrasonic)
         truth = sample_at(truth, torch.arange(recipe.n_taps, device=device) - shift[:, None])
-    flight_m = (arrival_tap - lead_taps) * SPEED_OF_SOUND_M_S / pair.sample_rate_hz
+    flight_m = ((arrival_tap - lead_taps) / pair.sample_rate_hz + moved_s) * SPEED_OF_SOUND_M_S
     values = describe_response(taps, pair, arrival_tap, zero_tap, recipe.decay_fit_db) | {
         "position_m": scenes.position_m,
         "distance_m": scenes.distance_m,

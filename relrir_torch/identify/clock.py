@@ -137,14 +137,19 @@ def refine_clock(near: torch.Tensor, far: torch.Tensor, offset: float) -> Clock:
     return clock
 
 
-def synchronise(pair: MicPair, max_offset: int) -> MicPair:
-    """Put each row's far signal on the near clock, its strongest sound `GUARD_TAPS` late."""
+def synchronise(pair: MicPair, max_offset: int) -> tuple[MicPair, torch.Tensor]:
+    """Put each row's far signal on the near clock, its strongest sound `GUARD_TAPS` late.
+
+    Also returns how many samples earlier that moved the start of each far signal, shape (batch,).
+    """
+    offsets = []
     near, far, n_valid = torch.zeros_like(pair.near), torch.zeros_like(pair.far), pair.n_valid.clone()
     for row, length in enumerate(pair.n_valid.tolist()):
         x, y = pair.near[row, :length], pair.far[row, :length]
         clock = refine_clock(x, y, find_offsets(x, y, -max_offset, max_offset)[0])
         clock = Clock(clock.offset - GUARD_TAPS, clock.drift)
+        offsets.append(clock.offset)
         span = overlap(length, length, clock)
         n_valid[row] = count = span.stop - span.start
         near[row, :count], far[row, :count] = x[span], on_near_clock(y, clock, span)
-    return MicPair(near, far, n_valid, pair.sample_rate_hz)
+    return MicPair(near, far, n_valid, pair.sample_rate_hz), near.new_tensor(offsets, dtype=torch.float64)

@@ -17,7 +17,8 @@ from relrir_torch.ranging.path import Path, check_lengths, speed_of_sound_m_s
 from relrir_torch.ranging.timing import shared_flight, two_way_flight
 
 GENERAL_MODEL_DIR = pathlib.Path(__file__).parent / "general_model"
-_SPEED_DOUBT = 0.01  # ±6 °C
+_SPEED_DOUBT = 0.02  # the air's temperature, and a tape that is not quite straight
+_PLACE_DOUBT_M = 0.1  # where on each device the sound leaves and enters, against where a tape would be held
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def estimate_distance(
     else:
         flight, spacing_m = two_way_flight(first, second), (near_offset_m + far_offset_m) / 2
     distance_m = max(speed_m_s * flight.seconds + spacing_m, 0.0)
-    doubt_m = speed_m_s * flight.doubt_s + _SPEED_DOUBT * distance_m
+    doubt_m = speed_m_s * flight.doubt_s + _PLACE_DOUBT_M + _SPEED_DOUBT * distance_m
     model_distance_m = None
     if loaded:
         rows = path_for(flight.path.match, loaded[1]).rows(flight.seconds)

@@ -85,9 +85,14 @@ def find_turns(near: Listener, far: Listener, lag: int) -> tuple[range, range]:
     if last - first < 2 * LEVELS_PER_S:
         raise NoMatch(f"{near.name} and {far.name} are unrelated: they share no sound")
     levels_db = np.stack([near.levels_db[first:last], far.levels_db[first + shift : last + shift]])
-    smooth_db = np.median(sliding_window_view(np.pad(levels_db, ((0, 0), (4, 4)), "edge"), 9, -1), -1)
-    lead_db = np.stack([levels_db[0] - levels_db[1], levels_db[1] - levels_db[0]])
-    lead_db = np.median(sliding_window_view(np.pad(lead_db, ((0, 0), (4, 4)), "edge"), 9, -1), -1)
+
+    def around(values: np.ndarray, reach: int) -> np.ndarray:
+        return sliding_window_view(np.pad(values, ((0, 0), (reach, reach)), "edge"), 2 * reach + 1, -1)
+
+    # Averaging power lets the room's echo fill the gaps between syllables at both microphones alike.
+    # The median then drops a knock on one device.
+    smooth_db = 10 * np.log10(around(10 ** (levels_db / 10), 2).mean(-1))
+    lead_db = np.median(around(smooth_db - smooth_db[::-1], 6), -1)
     sounding = smooth_db > smooth_db.max(-1, keepdims=True) - 25
     top_db = np.where(sounding, lead_db, -np.inf).max(-1, keepdims=True)
     contrast_db = float(top_db.sum())
@@ -96,7 +101,7 @@ def find_turns(near: Listener, far: Listener, lag: int) -> tuple[range, range]:
     own = sounding & (lead_db > top_db - min(contrast_db / 3, 8))
     # A pause may lie within a turn; another device's sound should end it.
     runs = [_best_run(np.where(mine, 1, np.where(loud, -2, -0.7))) for mine, loud in zip(own, sounding, strict=True)]
-    near_turn, far_turn = (range((first + run.start + 1) * step, (first + run.stop - 1) * step) for run in runs)
+    near_turn, far_turn = (range((first + run.start + 2) * step, (first + run.stop - 2) * step) for run in runs)
     return near_turn, far_turn
 
 
@@ -113,15 +118,10 @@ def two_way_flight(near: Listener, far: Listener) -> Flight:
     def follow(lead: Lead) -> Flight:
         near_turn, far_turn = find_turns(near, far, lead.lag)
         far_turn = range(far_turn.start + lead.lag, far_turn.stop + lead.lag)
-        paths, failures = [], []
+        paths = []
         for source, other, turn, lag in ((near, far, near_turn, lead.lag), (far, near, far_turn, -lead.lag)):
             slack_s = 0.25 + MAX_DRIFT * abs(turn.start - lead.window.start) / near.rate_hz
-            try:
-                paths.append(Path.of(match(source, other, source.loudest(WINDOW, turn), lag, slack_s)))
-            except NoMatch as failure:
-                failures.append(failure)
-        if failures:
-            raise NoMatch(_one_turn(near, far)) if paths else failures[0]
+            paths.append(Path.of(match(source, other, source.loudest(WINDOW, turn), lag, slack_s)))
         out, back = paths
         drifts = out.match.clock.drift, 1 / (1 + back.match.clock.drift) - 1
         drift = float(np.average(drifts, weights=[len(path.match.span) ** 3 * 1.0 for path in paths]))

@@ -67,7 +67,7 @@ def ranking_figure(ranking: Ranking) -> Figure:
     """Each microphone's three ratios, the nearest on top."""
     figure, (row,) = panels(1, 3, (3.6, 1.4 + 0.35 * len(ranking.ranking)), sharey=True)
     titles = {
-        "closeness_db": "Direct over late sound (dB)",
+        "closeness_db": "Closeness (dB)",
         "drr_db": "Relative DRR (dB)",
         "c50_db": "Relative C50 (dB)",
     }

@@ -45,7 +45,7 @@ def test_a_shared_clock_gives_the_centimetre(corpus, sound, distance_m):
     near, far = hear(sounds[sound], distance_m)
     result = estimate(near, -Recorder().capture(far, RATE))
     assert result.distance_m == pytest.approx(distance_m, abs=0.01)
-    assert result.interval_m[0] < distance_m < result.interval_m[1] < distance_m + 0.15
+    assert result.interval_m[0] < distance_m < result.interval_m[1] < distance_m + 0.3
 
 
 def test_latency_temperature_and_rates(pair):
