@@ -23,7 +23,7 @@ from relrir_torch.storage import fingerprint, read_json, write_json
 Figures = dict[str, Any]
 
 
-def error_pct(predicted_m: np.ndarray, distance_m: np.ndarray) -> float:
+def error_pct(predicted_m: np.ndarray | float, distance_m: np.ndarray) -> float:
     """The mean of Eq. (11)."""
     return 100 * float(np.mean(np.abs(np.asarray(predicted_m) / distance_m - 1)))
 
@@ -72,7 +72,7 @@ class Context:
             if not (folder / "results.json").exists():
                 run_experiment(replace(experiment, out_dir=folder))
         results = read_json(folder / "results.json", RESULTS_VERSION)
-        figures = {
+        figures: Figures = {
             key: results[key]
             for key in ("n_positions", "n_tested", "corpus", "mean_npm_db", "interval")
             if key in results

@@ -35,16 +35,17 @@ def simulated_devices(index: int, n_devices: int, reflection_sign: int = -1) -> 
     ranges, own = RandomRooms(), draws(index)
     spans = ranges.length_m, ranges.width_m, ranges.height_m, ranges.t60_s
     *size_m, t60_s = (float(own.uniform(f"room {k}", 1, *span)) for k, span in enumerate(spans))
-    room_m, points_m = torch.tensor([size_m], dtype=torch.float64), []
+    room_m = torch.tensor([size_m], dtype=torch.float64)
+    points_m: list[torch.Tensor] = []
     for device in range(n_devices):
         points_m.append(draw_position_m(own, f"device {device}", room_m, 0.4, *points_m))
     speakers_m = torch.cat(points_m)
     mics_m = speakers_m + torch.tensor([0, 0, SPACING_M])
-    walls = {
+    walls: Figures = {
         "reflection": reflection_sign * reflection_for_t60(room_m[0], torch.tensor(t60_s)),
         "high_pass_hz": 80,
     }
-    taps = {
+    taps: Figures = {
         "n_taps": RIR_LEAD_TAPS + round(t60_s * RATE_HZ),
         "sample_rate_hz": RATE_HZ,
         "lead_taps": RIR_LEAD_TAPS,
@@ -142,9 +143,13 @@ def unknown_clock(context: Context) -> Figures:
         for index, line in enumerate(tqdm(_measured_lines(context, 5), signal, leave=False)):
             near, recorder = sound(context, signal, index, 10), random_recorder(index, lead_s=30)
             far = convolve(torch.nn.functional.pad(near, (0, RATE_HZ)), load_response(line.file, RATE_HZ))
-            with as_files([near, *(each.capture(far, RATE_HZ) for each in (Recorder(), recorder))]) as files:
-                plain, altered = (relrir("estimate", files[0], file, "--clock", "unknown") for file in files[1:])
-            moved_pct.append(100 * abs(altered["distance_m"] / plain["distance_m"] - 1))
+            noisy = Recorder().capture(far, RATE_HZ)
+            takes = noisy, replace(recorder, snr_db=None).capture(noisy, RATE_HZ), recorder.capture(far, RATE_HZ)
+            with as_files([near, *takes]) as files:
+                plain, clocked, altered = (
+                    relrir("estimate", files[0], file, "--clock", "unknown") for file in files[1:]
+                )
+            moved_pct.append([100 * abs(each["distance_m"] / plain["distance_m"] - 1) for each in (clocked, altered)])
             drift_misses_ppm.append(abs(altered["drift_ppm"] - recorder.drift_ppm))
         figures[signal] = {
             "simulated_consumer": {
@@ -155,7 +160,8 @@ def unknown_clock(context: Context) -> Figures:
             },
             "measured": {
                 "n": len(moved_pct),
-                "median_change_from_offset_drift_gain_pct": np.median(moved_pct),
+                "median_change_from_offset_drift_gain_pct": np.median(moved_pct, 0)[0],
+                "median_change_with_new_noise_too_pct": np.median(moved_pct, 0)[1],
                 "largest_drift_error_ppm": max(drift_misses_ppm),
             },
         }

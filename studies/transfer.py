@@ -107,7 +107,8 @@ def measured_rooms(context: Context) -> Figures:
     def left_out_pct(predictor: Predictor, usable: np.ndarray, room: int) -> float:
         return error_pct(predictor(usable & (folds != room), folds == room), distance_m[folds == room])
 
-    by_room, everything = {}, np.ones(len(folds), bool)
+    by_room: Figures = {}
+    everything = np.ones(len(folds), bool)
     for room, name in enumerate(names):
         others, own = folds != room, folds == room
         inner = {

@@ -19,6 +19,7 @@ FRAME, HOP = 512, 256
 SPAN = STEP + FRAME - HOP  # far samples in one block
 EARLY = 16  # lags before zero, so that a peak at zero is whole
 CELLS_PER_LAG = 2
+_NEIGHBOURS = 64
 SPEEDS_M_S = torch.linspace(-1.8, 1.8, 37)
 LAGS_PER_STEP = SPEEDS_M_S / SPEED_OF_SOUND_M_S * STEP
 
@@ -51,7 +52,11 @@ class Correlator:
         cross = rfft(near.unfold(0, FRAME + self.n_lags, HOP), self.n_fft) * rfft(weighted, self.n_fft).conj()
         by_speed = irfft((self.steering * cross).sum(1), CELLS_PER_LAG * self.n_fft)
         scores = by_speed[:, 1 : self.n_cells + 1].flip(-1)
-        return scores / (scores[::4, ::3].abs().median() / 0.6745).clamp_min(1e-30)
+        # Around an onset, chance is much higher at some lags than at others.
+        coarse = torch.nn.functional.pad(scores[::3].abs(), (_NEIGHBOURS, _NEIGHBOURS), "reflect")
+        local = coarse.unfold(-1, 2 * _NEIGHBOURS, 16)[..., ::2].transpose(0, 1).flatten(1).median(-1).values
+        local = torch.nn.functional.interpolate(local[None, None], self.n_cells, mode="linear", align_corners=True)[0]
+        return scores / (local.maximum(local.median()) / 0.6745).clamp_min(1e-30)
 
 
 def direct_sound_likelihood(scores: torch.Tensor) -> torch.Tensor:
@@ -61,10 +66,10 @@ def direct_sound_likelihood(scores: torch.Tensor) -> torch.Tensor:
     misleading block cannot outweigh the track.
     """
     strength = scores.abs()
-    # Around a very clear peak, only what is comparable counts; its own ripples do not.
-    strength = strength * (8 / strength.max().clamp_min(8))
-    ratio = (0.4 * strength.square() - 1).exp()
-    support = 0.3 + 0.7 * ratio / (1 + ratio / 3e4) * (1 + strength.square())
+    # Around a very clear peak, its own ripples should not count.
+    strength = strength * (18 / strength.max().clamp_min(18))
+    ratio = (0.4 * strength.square() - 1).clamp_max(30).exp()
+    support = 0.3 + 0.7 * ratio / (1 + ratio / 100) * (1 + strength.square())
     earlier = strength.amax(0).cummax(0).values.roll(6 * CELLS_PER_LAG)
     earlier[: 6 * CELLS_PER_LAG] = 0
     return support * (-2.5 * (earlier - 3.8).clamp(0, 3)).exp()

@@ -103,7 +103,8 @@ def locate_devices(
         raise _undetermined(problem, names)
 
     kept = [(names[a], names[b], float(length_m)) for (a, b), length_m in zip(edges, problem.lengths_m, strict=True)]
-    outliers, layouts = [], solve(problem)
+    outliers: list[Distance] = []
+    layouts = solve(problem)
     while _misfit_m(problem, layouts[0]) > tolerance_m:
         require(len(outliers) <= len(kept) // 10, _contradiction(problem, layouts[0]))
         edge = _outlier(problem, layouts[0], tolerance_m, kept)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from relrir_torch.applications.geometry import Distance
-from relrir_torch.data.manifest import Entry, read_table
+from relrir_torch.data.manifest import Entry, NoHeader, read_matrix, read_table
 from relrir_torch.errors import require
 
 _PAIR_COLUMNS = (("a", "b"), ("from", "to"), ("device_a", "device_b"), ("near", "far"))
@@ -11,8 +11,12 @@ _UNMEASURED = {"", "-", "na", "n/a", "nan"}
 
 
 def read_distances(path: Path | str) -> list[Distance]:
-    """A table of `a`, `b` and `distance_m` (or `from` and `to`). An empty distance is a missing pair."""
-    entries = read_table(path, *([*pair, "distance_m"] for pair in _PAIR_COLUMNS))
+    """A table of `a`, `b` and `distance_m` (or `from` and `to`), or a square matrix. An empty distance is a missing pair."""
+    try:
+        entries = read_table(path, *([*pair, "distance_m"] for pair in _PAIR_COLUMNS))
+    except NoHeader:
+        if not (entries := read_matrix(path) or []):
+            raise
 
     def names(entry: Entry) -> tuple[str, str]:
         a, b = next(pair for pair in _PAIR_COLUMNS if set(pair) <= set(entry.cells))
@@ -26,7 +30,12 @@ def read_distances(path: Path | str) -> list[Distance]:
                 name.casefold() in known,
                 f"the layout is not determined: {name} has no distance ({entry.where})",
             )
-    return [(*names(entry), entry.distance_m()) for entry in measured]
+    # A pair that is listed both ways with one value is one measurement, and must not outvote the others.
+    pairs: dict[tuple[frozenset[str], float], Distance] = {}
+    for entry in measured:
+        key = frozenset(name.casefold() for name in names(entry)), entry.distance_m()
+        pairs.setdefault(key, (*names(entry), entry.distance_m()))
+    return list(pairs.values())
 
 
 def read_anchors(path: Path | str, dimensions: int = 3) -> dict[str, list[float]]:

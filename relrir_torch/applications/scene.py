@@ -56,9 +56,8 @@ def analyse_scene(
     locked.require_room(first.name, second.name)
     rate_hz, timing = first.rate_hz, locked.match.clock
     if clock == "shared":
-        check_shared_clock(
-            first, second, locked.far_time_s - locked.near_time_s - latency_ms / 1000, locked.resolution_s
-        )
+        delay_s = locked.strongest.far_time_s - locked.near_time_s
+        check_shared_clock(first, second, delay_s - latency_ms / 1000, locked.resolution_s)
         timing = Clock(round(timing.far_position(locked.match.span.start) - locked.match.span.start))
 
     step, window = round(STEP_S * rate_hz), round(WINDOW_S * rate_hz)

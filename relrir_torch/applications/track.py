@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -106,13 +107,13 @@ def track_distance(
     if clock == "unknown":
         timing = start_clock(first.recording, second.recording, start_m or 0, near_offset_m, temperature_c)
     else:
-        _check_delay(first, second, timing, max_distance_m)
-    settings = {
+        _check_delay(first, second, timing)
+    settings: dict[str, Any] = {
         "near_offset_m": near_offset_m,
         "temperature_c": temperature_c,
         "max_distance_m": max_distance_m,
     }
-    tracker = Tracker(RATE_HZ, clock=timing, start_m=start_m, far_rate_hz=None, **settings)
+    tracker = Tracker(RATE_HZ, clock=timing, start_m=start_m, **settings)
 
     both, peaks = common_span(first, second, round(timing.offset)), []
 
@@ -136,15 +137,14 @@ def track_distance(
     return Track(fixes, clock, timing.offset / RATE_HZ, 1e6 * timing.drift)
 
 
-def _check_delay(near: Listener, far: Listener, timing: Clock, max_distance_m: float) -> None:
+def _check_delay(near: Listener, far: Listener, timing: Clock) -> None:
     """Refuse what `estimate` would, as far as that can be told of a wearer who may never stand still."""
     try:
-        path = Path.of(match_loudest(near, far))
+        path = Path.of(match_loudest(near, far)).strongest
     except NoMatch:
         return  # moving throughout, or unrelated; the track itself will tell
     flight_s = path.far_time_s - path.near_time_s - timing.offset / RATE_HZ
     check_shared_clock(near, far, flight_s, path.resolution_s)
-    require(343 * flight_s < max_distance_m, f"the wearer is {343 * flight_s:.1f} m away: raise --max-distance-m")
     if abs(path.far_time_s - path.near_time_s) < path.resolution_s:
         path.require_room(near.name, far.name)
 

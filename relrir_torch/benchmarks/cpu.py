@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numba
-import numpy as np
 import torch
 from llvmlite import ir
 from numba.core import cgutils
@@ -51,7 +50,7 @@ def _multiply_adds(_typing: Any, count: Any, factor: Any) -> Any:
 
 @numba.njit(nogil=True)
 def _burn(count: int, factor: float) -> float:
-    return _multiply_adds(count, factor)
+    return _multiply_adds(count, factor)  # type: ignore[call-arg]
 
 
 def ipnlms_speeds() -> dict[str, Any]:
@@ -77,7 +76,7 @@ def ipnlms_speeds() -> dict[str, Any]:
         "kernel": (lambda: ipnlms(near, far, n_taps=N_TAPS), near.numel() * N_TAPS),
         "pyroomacoustics_nlms": (peer, 6000 * N_TAPS),
         "arithmetic_limit": (
-            lambda: map_rows(lambda _: _burn(50_000_000, np.float32(0.5)), n_threads),
+            lambda: map_rows(lambda _: _burn(50_000_000, 0.5), n_threads),
             n_threads * 50_000_000 * _CHAINS * LANES / _MULTIPLIES_PER_UPDATE,
         ),
     } | {f"eager_torch_{batch}": (functools.partial(eager, batch), 8000 * N_TAPS) for batch in (8, 32)}

@@ -10,7 +10,7 @@ from relrir_torch.errors import require
 JSON_VERSION = 1
 
 
-def channels(arguments: Namespace) -> dict[str, int | None]:
+def channels(arguments: Namespace) -> dict[str, Any]:
     """`near_channel` and `far_channel`, each falling back on --channel."""
     own = {name: getattr(arguments, name) for name in ("near_channel", "far_channel")}
     return {name: arguments.channel if value is None else value for name, value in own.items()}

@@ -37,7 +37,7 @@ def reproduce(composed: DictConfig) -> None:
         return build_recipe(condition | pick(config, "seed", "cache_dir"))
 
     conditions = {f"{room}.{signal}": recipe(room, signal) for signal in signals for room in rooms}
-    further = {}
+    further: dict[str, Recipe] = {}
     if "sabine" in extras:
         further |= {f"sabine.{name}": recipe(*name.split("."), "room.t60_model=sabine") for name in conditions}
     if "inaudible" in extras:

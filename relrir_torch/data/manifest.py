@@ -17,6 +17,10 @@ _FREE_TEXT = {"note", "notes", "comment", "comments"}  # often left off a row, w
 _SEPARATORS = ",;\t|"
 
 
+class NoHeader(InputError):
+    """No line of a table names the columns that were asked for."""
+
+
 @dataclass(frozen=True)
 class Entry:
     """One row of a table: its cells by column name, and where it stands, for messages."""
@@ -94,7 +98,29 @@ def read_table(path: Path | str, *layouts: Sequence[str]) -> list[Entry]:
             names = [_column_name(cell) for cell in header]
             if any(set(columns) <= set(names) for columns in layouts):
                 return _entries(path, names, rows[place + 1 :], separator)
-    raise InputError(f"{path} has no header row with the columns {', '.join(layouts[0])}")
+    raise NoHeader(f"{path} has no header row with the columns {', '.join(layouts[0])}")
+
+
+def read_matrix(path: Path | str) -> list[Entry] | None:
+    """A square table with the same names along its top and its left, as entries of `a`, `b` and `distance_m`."""
+    for separator in _SEPARATORS:
+        rows = read_rows(Path(path), separator)
+        for place, (_, (_, *header)) in enumerate(rows):
+            names, body = [name for name in header if name], rows[place + 1 : place + 100]
+            if (
+                len(names) > 1
+                and len(names) == len(body)
+                and all(name.casefold() == cells[0].casefold() for name, (_, cells) in zip(names, body, strict=True))
+            ):
+                for line, cells in body:
+                    require(not any(cells[len(names) + 1 :]), f"{path}, line {line} has more cells than the header")
+                return [
+                    Entry(Path(path), line, {"a": a, "b": b, "distance_m": cell}, separator)
+                    for a, (line, cells) in zip(names, body, strict=True)
+                    for b, cell in zip(names, cells[1:], strict=False)
+                    if a != b
+                ]
+    return None
 
 
 def _entries(path: Path, names: list[str], rows: list[tuple[int, list[str]]], separator: str) -> list[Entry]:

@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -34,13 +35,13 @@ class Walk:
     def hear(self, sound: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """`sound` (time,) at 16 kHz as the near microphone and the slightly directional wearable hear it."""
         x, y, z = self.speaker_m.tolist()
-        room = {"t60_s": self.t60_s, "sample_rate_hz": SAMPLE_RATE_HZ, "seed": self.seed}
+        room: dict[str, Any] = {"t60_s": self.t60_s, "sample_rate_hz": SAMPLE_RATE_HZ, "seed": self.seed}
         hear = functools.partial(moving_microphone, room_m=self.room_m, source_m=self.speaker_m, **room)
         # The near microphone stands still, so one response serves for the whole sound.
         pulse = played_rir(sound.new_zeros(round((self.t60_s + 0.2) * SAMPLE_RATE_HZ)))
-        near_rir = hear(pulse, trajectory=Trajectory.start([x, y, z + NEAR_OFFSET_M]))
+        near_rir = hear(sound=pulse, trajectory=Trajectory.start([x, y, z + NEAR_OFFSET_M]))
         near = convolve(torch.nn.functional.pad(sound, (0, RIR_LEAD_TAPS)), near_rir)[RIR_LEAD_TAPS:]
-        return near, hear(sound, trajectory=self.trajectory, omni=_OMNI)
+        return near, hear(sound=sound, trajectory=self.trajectory, omni=_OMNI)
 
 
 def random_walk(

@@ -79,7 +79,8 @@ def evaluate(
     With `fit=False` the models are used as they are. The mean baseline always comes from other folds,
     unless there are none.
     """
-    tested, predicted, intervals, first_models = [], [], [], {}
+    tested, predicted, intervals = [], [], []
+    first_models: dict[str, Model] = {}
     folds = rows["fold"]
     for run in tqdm(range(n_runs), desc="Monte Carlo runs", unit="run", leave=False, delay=2):
         if fit:

@@ -53,12 +53,13 @@ class Listener:
     @functools.cached_property
     def levels_db(self) -> np.ndarray:
         """The level of every tenth of a second, relative to the loudest. Differencing discounts rumble."""
-        rate_hz, powers = self.recording.sample_rate_hz, []
+        rate_hz = self.recording.sample_rate_hz
+        powers: list[np.ndarray] = []
         for start in range(0, self.recording.n_samples, 30 * rate_hz):
             samples = self.recording.read(start, min(30 * rate_hz, self.recording.n_samples - start)).numpy()
             power = np.diff(samples, 4 if self.signal.ultrasonic else 1).astype(float) ** 2
             edges = np.arange(len(samples) * LEVELS_PER_S // rate_hz) * rate_hz // LEVELS_PER_S
-            powers.append(np.add.reduceat(power, edges) if len(edges) else [])
+            powers.append(np.add.reduceat(power, edges) if len(edges) else np.zeros(0))
         joined = np.concatenate(powers)
         require(joined.any(), f"{self.name} is silent")
         return 10 * np.log10(joined / joined.max() + 1e-12)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from relrir_torch.errors import InputError
+from relrir_torch.errors import InputError, require
 from relrir_torch.identify.clock import (
     GUARD_TAPS,
     MAX_DRIFT,
@@ -23,6 +23,7 @@ MAX_OFFSET_S = 30.0
 WINDOW = 480_000  # samples analysed at once: 30 s, or 10 s of the inaudible band
 _MAX_WINDOWS, _LAGS_PER_WINDOW = 6, 4
 _FRAME, _BINS_PER_BAND = 4096, 32
+_LEAST_STEADINESS = 0.12
 Result = TypeVar("Result")
 
 
@@ -49,6 +50,7 @@ class Match:
         rate_hz: The listeners' rate.
         band: The part of the analysis band that both heard well, as shares of its Nyquist frequency.
         ultrasonic: Whether that band is the inaudible one.
+        steadiness: About 1 if the path is the same in both halves of the sound, 0 if they have nothing in common.
     """
 
     pair: MicPair
@@ -57,6 +59,7 @@ class Match:
     rate_hz: int
     band: tuple[float, float]
     ultrasonic: bool
+    steadiness: float
 
 
 def _leads(near: Listener, far: Listener, from_start: bool) -> Iterator[Lead]:
@@ -137,7 +140,8 @@ def match(near: Listener, far: Listener, span: range, lag: int, slack_s: float =
     def aligned(clock: Clock) -> MicPair:
         return near.signal.analysed(MicPair.whole(x[None], on_near_clock(y, clock, slice(0, len(x)))[None], rate_hz))
 
-    significant, coherence = _coherence(aligned(clock))
+    cross = _cross_spectra(aligned(clock))
+    significant, coherence = _coherence(cross)
     nyquist_hz = near.signal.analysis_rate_hz / 2
     bandwidth_hz = float(significant.float().mean()) * nyquist_hz
     if significant.sum() < 2:
@@ -151,18 +155,43 @@ def match(near: Listener, far: Listener, span: range, lag: int, slack_s: float =
     band = float(clear.min()) / len(coherence), float(clear.max() + 1) / len(coherence)
     clock = Clock(clock.offset - guard, clock.drift)
     absolute = Clock(first + clock.offset - (1 + clock.drift) * span.start, clock.drift)
-    return Match(aligned(clock), span, absolute, rate_hz, band, near.signal.ultrasonic)
+    return Match(aligned(clock), span, absolute, rate_hz, band, near.signal.ultrasonic, _steadiness(cross))
 
 
-def _coherence(pair: MicPair) -> tuple[torch.Tensor, torch.Tensor]:
-    """For 64 bands: whether the phase between the signals is steadier than chance, and how steady (0-1)."""
+def _cross_spectra(pair: MicPair) -> torch.Tensor:
+    """The phase between the signals, weighed by the near one's magnitude, shape (frames, bins)."""
     window = torch.hann_window(_FRAME)
     near, far = (
         torch.fft.rfft(each[0].unfold(0, _FRAME, _FRAME // 2) * window)[:, 1:] for each in (pair.near, pair.far)
     )
     cross = far.sgn() * near.conj() / near.abs().max().clamp_min(1e-30)
     # Rounding error is a function of the signal, so it would look coherent in bands that hold nothing.
-    cross = cross * (near.abs() > 1e-4 * near.abs().max())
+    return cross * (near.abs() > 1e-4 * near.abs().max())
+
+
+def _steadiness(cross: torch.Tensor) -> float:
+    """How alike frames of different halves are, over how alike those within the steadier half are."""
+    cross = cross / cross.abs().mean(0).clamp_min(1e-30)
+    weight = cross.abs().sum(1).cumsum(0)
+    halves = cross.tensor_split([int((weight < weight[-1] / 2).sum().clamp(2, len(cross) - 2))])
+    totals, sizes = [half.sum(0) for half in halves], [half.abs().sum(0) for half in halves]
+    between = (totals[0] * totals[1].conj()).real.sum() / (sizes[0] * sizes[1]).sum()
+    own = [half.abs().square().sum() for half in halves]
+    within = [(t.abs().square().sum() - o) / (s.square().sum() - o) for t, s, o in zip(totals, sizes, own, strict=True)]
+    return float(between / torch.stack(within).max())
+
+
+def require_steady(match: Match, far_name: str) -> Match:
+    """The match, unless its path changed so much that no one distance describes it."""
+    require(
+        not match.steadiness < _LEAST_STEADINESS,
+        f"the path to {far_name} changed during the sound: a device moved. Keep both still, or use `relrir track`",
+    )
+    return match
+
+
+def _coherence(cross: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """For 64 bands: whether the phase between the signals is steadier than chance, and how steady (0-1)."""
     summed, chance, most = (
         cross.sum(0).abs().square(),
         cross.abs().square().sum(0),

@@ -1,6 +1,6 @@
 """The acoustic path in a matched excerpt: its response and first arrival."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -65,6 +65,11 @@ class Path:
         """When the sound of that moment first arrives, on the far clock."""
         late_s = (float(self.arrival_tap) - self.steps.estimator.lead_taps) / self.match.pair.sample_rate_hz
         return self.match.clock.far_position((self.near_time_s + late_s) * self.match.rate_hz) / self.match.rate_hz
+
+    @property
+    def strongest(self) -> "Path":
+        """The same with its largest tap taken as the arrival, which movement and noise cannot fake."""
+        return replace(self, arrival_tap=self.taps.abs().argmax(-1).double())
 
     @property
     def resolution_s(self) -> float:

@@ -18,7 +18,7 @@ def _add_band(
     facing_m: np.ndarray,
     omni: np.ndarray,
     orders: tuple[int, int],
-    counts: tuple[int, int, int],
+    counts: tuple[int, ...],
     cells_per_m: float,
 ) -> None:
     first_y, first_z = counts[0], counts[0] + counts[1]

@@ -55,7 +55,8 @@ class _Task(pl.LightningModule):
         super().__init__()
         self.network, self.loss, self.regime, self.bar = network, loss, regime, bar
         self.curve: list[float] = []
-        self.best_loss, self.best_weights = math.inf, {}
+        self.best_loss = math.inf
+        self.best_weights: dict[str, torch.Tensor] = {}
 
     def training_step(self, batch: Tensors) -> torch.Tensor:
         return self.loss(self.network, *batch)

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from scipy.spatial import procrustes
 
-from relrir_torch.applications import locate_devices
+from relrir_torch.applications import locate_devices, read_distances
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Recorder
 from relrir_torch.generate.recorder import take_turns
@@ -69,6 +69,11 @@ def test_the_command_reads_a_table(relrir, tmp_path):
     (tmp_path / "d.csv").write_text("\n".join(["Flat 3", "From;To;Distance (m)", "d0;d1;", *lines[1:]]))
     status, output, _ = relrir("geometry", tmp_path / "d.csv", "--json", "--plot", tmp_path / "g.svg")
     assert status == 0 and rms_m(json.loads(output)["coordinates_m"], CORNERS) < 0.002
+
+
+def test_a_square_matrix_is_read_too(tmp_path):
+    (tmp_path / "m.csv").write_text(",a,b,c\nA,0,3,5\nB,3,0,4\nC,,-,0\n")
+    assert read_distances(tmp_path / "m.csv") == [("a", "b", 3), ("a", "c", 5), ("b", "c", 4)]
 
 
 def test_the_command_reads_unsynchronised_recordings(relrir, tmp_path):

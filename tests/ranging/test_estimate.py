@@ -138,6 +138,7 @@ def test_refusals_of_one_clock_mode(pair, corpus):
         (hear(speech(corpus, 6), 0.5).flip(0), "swapped"),
         ((near, delay(far, RATE // 2)), "impossible delay"),
         ((near, Recorder(drift_ppm=120).capture(far, RATE)), "drift apart by 120 ppm"),
+        ((near, torch.cat([far[:40_000], hear(noise(5), 1.0)[1, 40_000:]])), "a device moved"),
         ((near, far, "two-way"), "no turn of each"),
         ((*hear(speech(corpus, 8), 2.0), "two-way"), "no turn of each"),
         ((near, far, None), "shared .* two-way .* unknown"),

@@ -86,7 +86,7 @@ def adapt(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
     alpha, n_seen, n_valid = block.alpha.tolist(), block.n_seen.tolist(), block.n_valid.tolist()
 
     def run(row: int) -> None:
-        _adapt_row(*(array[row] for array in arrays), alpha[row], block.eps, n_seen[row], n_valid[row])
+        _adapt_row(*[array[row] for array in arrays] + [alpha[row], block.eps, n_seen[row], n_valid[row]])
 
     map_rows(run, len(taps))
     return taps, error

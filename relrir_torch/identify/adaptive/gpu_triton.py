@@ -14,7 +14,7 @@ from relrir_torch.identify.adaptive.block import Block
 from relrir_torch.identify.adaptive.gpu_kernels import resident_kernel, streaming_kernel
 
 # Two registers a tap, of the 255 that a thread may have. Eight such warps fill a multiprocessor.
-_MAX_RESIDENT_DEPTH, _MAX_RESIDENT_WARPS = 96, 8
+_MAX_RESIDENT_DEPTH, _MAX_RESIDENT_WARPS = 90, 8
 _CHECK_SAMPLES = 8
 
 
