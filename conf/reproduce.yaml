@@ -9,7 +9,7 @@ signals: [white, speech]
 signal:
   corpus: null # a folder, or ljspeech; null is the built-in synthetic sample
 overrides: [] # passed to every condition, as for train: "overrides=['snr_db=20']"
-tables: null # a folder of feature tables to start from, instead of generating
+tables: null # a folder of feature tables to start from, instead of generating; its extras come along
 extras: [] # any of sabine and inaudible, each at 2,000 positions at most, and differences
 ablation_runs: 1
 seed: 0

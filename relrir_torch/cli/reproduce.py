@@ -37,11 +37,14 @@ def reproduce(composed: DictConfig) -> None:
         return build_recipe(condition | pick(config, "seed", "cache_dir"))
 
     conditions = {f"{room}.{signal}": recipe(room, signal) for signal in signals for room in rooms}
-    further: dict[str, Recipe] = {}
-    if "sabine" in extras:
-        further |= {f"sabine.{name}": recipe(*name.split("."), "room.t60_model=sabine") for name in conditions}
-    if "inaudible" in extras:
-        further |= {f"{room}.inaudible": recipe(room, "inaudible") for room in rooms}
+    tables_dir = Path(str(config["tables"])) if config["tables"] else None
+    offered: dict[str, tuple[str, ...]] = {f"{room}.inaudible": ("inaudible", room, "inaudible") for room in rooms}
+    offered |= {f"sabine.{name}": ("sabine", *name.split("."), "room.t60_model=sabine") for name in conditions}
+    further = {
+        name: recipe(*words)
+        for name, (extra, *words) in offered.items()
+        if extra in extras or (tables_dir and (tables_dir / f"{name}.parquet").is_file())
+    }
     job = construct(
         Reproduction,
         "",
@@ -49,7 +52,7 @@ def reproduce(composed: DictConfig) -> None:
         conditions=conditions,
         further=further,
         models=build_models(config),
-        tables_dir=Path(str(config["tables"])) if config["tables"] else None,
+        tables_dir=tables_dir,
         differences="differences" in extras,
         out_dir=job_dir(),
         cache_dir=cache_dir(config),

@@ -100,6 +100,8 @@ def find_drift(near: torch.Tensor, far: torch.Tensor) -> float:
         slope = gaps[:, None] * turn
         for _ in range(2):  # Newton's method on the summed match
             left = by_gap[gaps] * torch.polar(torch.ones_like(slope), slope * drift)
+            # Past the length of the sound, frames have nothing in common and would only add noise.
+            left = left * (left.real.sum(-1, keepdim=True) > 4 * left.norm(dim=-1, keepdim=True))
             curvature = float((slope.square() * left.real).sum())
             if curvature > 0:
                 limit = 0.5 / (gap * hop)

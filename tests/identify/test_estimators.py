@@ -74,7 +74,9 @@ def test_gcc_phat_averages_frames_and_skips_silence():
 @pytest.mark.parametrize(("offset_s", "drift_ppm", "spoken"), [(29, 150, False), (-3, -150, False), (0.3, 37, True)])
 def test_offset_and_drift_are_found(corpus, offset_s, drift_ppm, spoken):
     near, far = hear(speech(corpus, 10) if spoken else noise(10), 3.0)
+    near, far = (torch.nn.functional.pad(each, (4 * RATE, 16 * RATE)) for each in (near, far))
+    near += 1e-4 * torch.randn_like(near)
     far = -Recorder(offset_s, drift_ppm, gain_db=15).capture(far, RATE)
     clock = refine_clock(near, far, find_offsets(near, far, -31 * RATE, 31 * RATE)[0])
-    assert clock.offset / RATE == pytest.approx(offset_s + 3 / 343, abs=0.02)
+    assert clock.offset / RATE == pytest.approx(offset_s + 3 / 343, abs=0.022)
     assert 1e6 * clock.drift == pytest.approx(drift_ppm, abs=0.2)

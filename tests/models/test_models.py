@@ -1,5 +1,6 @@
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from relrir_torch.data.folds import take
 from relrir_torch.dsp import sample_at
 from relrir_torch.errors import InputError
 from relrir_torch.features.shape import response_shape
+from relrir_torch.generate import generate_rows
 from relrir_torch.generate.recordings import record
 from relrir_torch.identify import Ipmdf, Wiener
 from relrir_torch.models import (
@@ -169,3 +171,10 @@ def test_nan_damage_and_later_formats_are_refused(evaluation, rows, tmp_path):
 def test_xgboost_may_not_quietly_use_the_cpu(rows):
     with pytest.raises(InputError, match="XGBoost cannot use cuda"):
         Xgboost(max_rounds=2).fit(rows, rows, "cuda:0")
+
+
+def test_models_stored_in_format_1_still_give_their_answers():
+    """Never remake these files: they stand for what users have saved."""
+    stored, rows = Path(__file__).parents[1] / "stored" / "version_1", generate_rows(tiny_recipe(), [500, 501])
+    for name, intervals_m in json.loads((stored / "intervals_m.json").read_text()).items():
+        np.testing.assert_allclose(load_model(stored / name)[0].interval_m(rows), intervals_m, rtol=2e-3, err_msg=name)
