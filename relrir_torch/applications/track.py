@@ -23,7 +23,6 @@ from relrir_torch.ranging.timing import check_shared_clock
 STILL_S = 5.0
 _CHUNK = 5 * RATE_HZ
 _SMOOTHING_BLOCKS, _LOOK_AHEAD_BLOCKS = 100, 50  # 16 s at a time, with 8 s of hindsight
-_CLEAR_SCORE, _LEAST_CLEAR_SHARE = 5.0, 0.15
 
 
 @dataclass(frozen=True)
@@ -115,23 +114,19 @@ def track_distance(
     }
     tracker = Tracker(RATE_HZ, clock=timing, start_m=start_m, **settings)
 
-    both, peaks = common_span(first, second, round(timing.offset)), []
+    both = common_span(first, second, round(timing.offset))
 
     def blocks() -> Iterator[tuple[float, torch.Tensor | None]]:
-        with tqdm(desc="tracking", total=round(both.stop / RATE_HZ), unit="s", delay=2, leave=False) as bar:
-            for start in range(0, max(both.stop, round(timing.far_position(both.stop))), _CHUNK):
-                chunks = (each.recording.read(start, _CHUNK, RATE_HZ) for each in (first, second))
-                for time_s, scores in tracker.blocks(*chunks):
-                    if both.start <= time_s * RATE_HZ < both.stop:
-                        peaks.extend([] if scores is None else [float(scores.abs().max())])
-                        yield time_s, scores
-                bar.update(_CHUNK // RATE_HZ)
+        starts = range(0, max(both.stop, round(timing.far_position(both.stop))), _CHUNK)
+        for start in tqdm(starts, "tracking", unit="s", unit_scale=_CHUNK // RATE_HZ, delay=5, leave=False):
+            chunks = (each.recording.read(start, _CHUNK, RATE_HZ) for each in (first, second))
+            yield from (block for block in tracker.blocks(*chunks) if both.start <= block[0] * RATE_HZ < both.stop)
 
     fixes = (
         _smoothed(tracker, blocks()) if smooth else [tracker.fix(t, tracker.update(scores)) for t, scores in blocks()]
     )
     require(
-        peaks and np.mean(np.array(peaks) > _CLEAR_SCORE) >= _LEAST_CLEAR_SHARE,
+        tracker.has_locked,
         f"{first.name} and {second.name} are unrelated, or too noisy to track within {max_distance_m:g} m",
     )
     return Track(fixes, clock, timing.offset / RATE_HZ, 1e6 * timing.drift)

@@ -25,6 +25,7 @@ from relrir_torch.ranging.path import check_lengths, speed_of_sound_m_s
 
 _PAUSE_DB = 30  # below the loudest recent block, the loudspeaker counts as silent
 _MARGIN = 64
+_LOCKED_LOG_ODDS = 0.5  # per block; chance gives 0 or less
 
 
 class Fix(NamedTuple):
@@ -98,7 +99,7 @@ class Tracker:
         self.motion = MotionModel(self._correlator.n_cells)
         self.belief = self.motion.uniform
         self._n_blocks, self._loudest = 0, 0.0
-        self._start_m = start_m
+        self._start_m, self._log_odds, self._n_sounding = start_m, 0.0, 0
 
     def push(self, near: torch.Tensor | np.ndarray, far: torch.Tensor | np.ndarray) -> list[Fix]:
         """Take the next samples of each stream, shape (time,), and return the fixes that they complete."""
@@ -145,8 +146,16 @@ class Tracker:
                 self.motion.uniform * (-0.5 * ((self.metres(cells) - self._start_m) / 0.03) ** 2).exp()
             )
         if scores is not None:
-            self.belief, self._start_m = normalised(self.belief * direct_sound_likelihood(scores)), None
+            likelihood = direct_sound_likelihood(scores)
+            weighed = self.belief * likelihood
+            self._log_odds += math.log(weighed.sum() / likelihood.mean())
+            self.belief, self._start_m, self._n_sounding = normalised(weighed), None, self._n_sounding + 1
         return self.belief
+
+    @property
+    def has_locked(self) -> bool:
+        """Whether the track has foreseen the sound better than chance, as it cannot with unrelated streams."""
+        return self._log_odds > _LOCKED_LOG_ODDS * self._n_sounding
 
     def metres(self, cell: torch.Tensor) -> torch.Tensor:
         """The distances that delay cells stand for."""

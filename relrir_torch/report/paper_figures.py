@@ -76,10 +76,11 @@ def errors_figure(results: Results) -> Figure:
                 label=None if place else label(method),
             )
             if method in papers:
-                axes.plot(x + width / 3, papers[method]["mean"], "D", color="black", markerfacecolor="white")
-            axes.bar_label(bars, fmt="%.1f", fontsize=9, padding=2)
+                axes.plot(x, papers[method]["mean"], "D", color="black", markerfacecolor="white")
+            if error["mean"] < 1:  # too short a bar to see
+                axes.bar_label(bars, fmt="%.2f", fontsize=9, padding=2)
     axes.set_xticks(range(len(results)), [name.split(".")[0] for name in results])
-    axes.set(xlabel="Room", ylabel="Mean relative error (%)")
+    axes.set(xlabel="Room", ylabel="Mean relative error (%)", ylim=(0, None))
     marker = Line2D([], [], color="black", marker="D", markerfacecolor="white", linestyle="", label="Paper")
     figure.legend(handles=[*axes.get_legend_handles_labels()[0], marker], loc="outside right upper")
     return figure
@@ -131,7 +132,7 @@ def distance_figure(results: Results) -> Figure:
 
 def floor_figure(results: Results) -> Figure:
     """The first model's error over each room's floor plan, on one colour scale."""
-    figure, grid = _grid(results, (3.7, 3.0))
+    figure, grid = _grid(results, (3.7, 3.4))
     maps = [np.array(result["floor"]["error_pct"], float) for result in results.values()]
     top = np.nanpercentile(np.concatenate([each.ravel() for each in maps]), 98)
     for axes, errors, (name, result) in zip(grid.flat, maps, results.items(), strict=True):
