@@ -11,7 +11,7 @@ _UNMEASURED = {"", "-", "na", "n/a", "nan"}
 
 
 def read_distances(path: Path | str) -> list[Distance]:
-    """A table of `a`, `b` and `distance_m` (or `from` and `to`), or a square matrix. An empty distance is a missing pair."""
+    """A table of `a`, `b` (or `from`, `to`) and `distance_m`, or a square matrix. Empty cells are missing pairs."""
     try:
         entries = read_table(path, *([*pair, "distance_m"] for pair in _PAIR_COLUMNS))
     except NoHeader:

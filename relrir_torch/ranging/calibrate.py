@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy.special import stdtrit
 from tqdm import tqdm
 
 from relrir_torch.data.dataset import join_rows
@@ -60,7 +60,7 @@ def fit_room(rows: Rows, general: RirNet | None) -> tuple[Model, Calibration]:
     # A handful of misses has no 90th percentile; Student's t allows for how few they are.
     reach = max(
         conformal_scale(misses),
-        stats.t.ppf((1 + COVERAGE) / 2, len(distances_m) - 1) * np.sqrt(np.mean(misses**2)),
+        stdtrit(len(distances_m) - 1, (1 + COVERAGE) / 2) * np.sqrt(np.mean(misses**2)),
     )
 
     def error_pct(values_m: np.ndarray) -> float:

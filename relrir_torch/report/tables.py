@@ -10,7 +10,7 @@ from relrir_torch.storage import atomic_path
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Aligned columns, with two decimals for floats and a dash for None."""
-    cells = [[f"{v:.2f}" if isinstance(v, float) else "-" if v is None else str(v) for v in row] for row in rows]
+    cells = [[f"{v:z.2f}" if isinstance(v, float) else "-" if v is None else str(v) for v in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
     lines = [header, ["-" * width for width in widths], *cells]
     return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)

@@ -25,6 +25,8 @@ def tracked(logger: Wandb | None, name: str, config: dict[str, Any], out_dir: Pa
         yield None
         return
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # crash reports go out even when offline
+    if logger.mode == "offline":
+        os.environ.setdefault("WANDB_SILENT", "true")
     import wandb
 
     out_dir.mkdir(parents=True, exist_ok=True)
@@ -37,7 +39,7 @@ def tracked(logger: Wandb | None, name: str, config: dict[str, Any], out_dir: Pa
         dir=out_dir,
         mode=logger.mode,
         reinit="create_new",
-        settings=wandb.Settings(silent=logger.mode == "offline", console="off"),
+        settings=wandb.Settings(console="off"),
     )
     try:
         yield run
