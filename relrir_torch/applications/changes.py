@@ -8,7 +8,7 @@ from relrir_torch.dsp import convolve, delay
 from relrir_torch.pair import MicPair
 from relrir_torch.ranging.path import Path
 
-STEP_S = 0.5
+STEP_S, WINDOW_S = 0.5, 3.0
 _MOVED_BELOW, _STEADY_ABOVE, _DIRECT_CHANGE = 0.3, 0.5, 1.7
 _DIRECT_TAPS, _CERTAINTY = 12, 3
 
@@ -19,6 +19,19 @@ class Change:
 
     time_s: float
     kind: str
+
+
+def _spectra(signals: torch.Tensor) -> torch.Tensor:
+    return torch.fft.rfft(signals.unfold(-1, 512, 256) * torch.hann_window(512))
+
+
+def _learnt_bins(reference: Path) -> torch.Tensor:
+    """Where the sound that a response came from was well above the noise. Elsewhere it is only noise."""
+    pair = reference.match.pair
+    fitted = convolve(pair.near, reference.taps)
+    missed = delay(pair.far, reference.steps.estimator.lead_taps) - fitted
+    explained, left = _spectra(torch.cat([fitted, missed])).abs().square().sum(1)
+    return explained > 2 * left
 
 
 @dataclass(frozen=True)
@@ -45,7 +58,7 @@ class _Check:
         is_direct = (torch.arange(len(taps)) - reference.arrival_tap).abs() <= _DIRECT_TAPS
         parts = convolve(pair.near[:, -count - len(taps) :], torch.stack([taps * is_direct, taps * ~is_direct]))
         signals = torch.cat([parts[:, -count:], delay(pair.far, reference.steps.estimator.lead_taps)[:, -count:]])
-        spectra = torch.fft.rfft(signals.unfold(-1, 512, 256) * torch.hann_window(512))
+        spectra = _spectra(signals) * _learnt_bins(reference)
         # Speech's few strongest harmonics should not decide alone. The weights follow the prediction and
         # the far sound's mean spectrum; following each far value would bias the gains downwards.
         predicted, heard = spectra[:2].abs().square().sum(0), spectra[2].abs().square().mean(0)
@@ -67,6 +80,8 @@ class _Check:
     def kind(self) -> str | None:
         """The change that is certain, if any."""
         direct_margin = _CERTAINTY * self.direct_doubt
+        if not self.rest_doubt:  # nothing was learnt, so nothing can be told
+            return None
         if not self.holds:
             gone = self.rest + _CERTAINTY * self.rest_doubt < _STEADY_ABOVE
             return "moved" if gone and max(self.rest, self.likeness) < _MOVED_BELOW else None
@@ -90,7 +105,9 @@ class Watch:
         fresh = _Check.of(newest, pair)
         if self._trusted is None:
             self._steady_steps = self._steady_steps + 1 if fresh.holds and not fresh.kind else 0
-            self._trusted = newest if self._steady_steps >= 2 else None
+            # Until a whole window has passed, the newest response mixes the old path with the new.
+            settled = not self.changes or time_s - self.changes[-1].time_s >= WINDOW_S
+            self._trusted = newest if settled and self._steady_steps >= 2 else None
             return
         trusted = _Check.of(self._trusted, pair)
         # A change must last two steps: a jump in gain spoils the one that holds it. And as the first

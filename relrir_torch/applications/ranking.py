@@ -14,7 +14,7 @@ from relrir_torch.models import load_model
 from relrir_torch.pair import MicPair
 from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR
 from relrir_torch.ranging.listening import listen
-from relrir_torch.ranging.matching import match_loudest, require_steady
+from relrir_torch.ranging.matching import match_loudest, require_one_path
 from relrir_torch.ranging.path import DEFAULT_STEPS, Path, find_arrival
 
 MAX_MICROPHONES = 64
@@ -73,7 +73,7 @@ def rank_microphones(
     )
     source, *listeners = listen(as_recording(near, near_channel), *(as_recording(far, far_channel) for far in fars))
     matches = [
-        require_steady(match_loudest(source, each), each.name)
+        require_one_path(match_loudest(source, each), each.name)
         for each in tqdm(listeners, "aligning", delay=2, leave=False)
     ]
     pairs = [match.pair for match in matches]

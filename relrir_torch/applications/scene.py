@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from tqdm import tqdm
 
-from relrir_torch.applications.changes import STEP_S, Change, Watch
+from relrir_torch.applications.changes import STEP_S, WINDOW_S, Change, Watch
 from relrir_torch.audio.recording import Source
 from relrir_torch.clocks import choose_clock
 from relrir_torch.errors import require
@@ -20,7 +20,6 @@ from relrir_torch.ranging.matching import Lead, Match, NoMatch, common_span, mat
 from relrir_torch.ranging.path import Path
 from relrir_torch.ranging.timing import check_shared_clock
 
-WINDOW_S = 3.0
 _STEPS = Preprocessing(Wiener(regularisation=1e-3, max_iterations=8), 8000, aligned=True)
 _PAUSE_DB = 25
 

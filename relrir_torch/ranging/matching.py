@@ -51,6 +51,7 @@ class Match:
         band: The part of the analysis band that both heard well, as shares of its Nyquist frequency.
         ultrasonic: Whether that band is the inaudible one.
         steadiness: About 1 if the path is the same in both halves of the sound, 0 if they have nothing in common.
+        backwards: Whether the room's echo comes before the sound, as it does with near and far swapped.
     """
 
     pair: MicPair
@@ -60,6 +61,7 @@ class Match:
     band: tuple[float, float]
     ultrasonic: bool
     steadiness: float
+    backwards: bool
 
 
 def _leads(near: Listener, far: Listener, from_start: bool) -> Iterator[Lead]:
@@ -155,7 +157,9 @@ def match(near: Listener, far: Listener, span: range, lag: int, slack_s: float =
     band = float(clear.min()) / len(coherence), float(clear.max() + 1) / len(coherence)
     clock = Clock(clock.offset - guard, clock.drift)
     absolute = Clock(first + clock.offset - (1 + clock.drift) * span.start, clock.drift)
-    return Match(aligned(clock), span, absolute, rate_hz, band, near.signal.ultrasonic, _steadiness(cross))
+    return Match(
+        aligned(clock), span, absolute, rate_hz, band, near.signal.ultrasonic, _steadiness(cross), _backwards(cross)
+    )
 
 
 def _cross_spectra(pair: MicPair) -> torch.Tensor:
@@ -181,8 +185,15 @@ def _steadiness(cross: torch.Tensor) -> float:
     return float(between / torch.stack(within).max())
 
 
-def require_steady(match: Match, far_name: str) -> Match:
-    """The match, unless its path changed so much that no one distance describes it."""
+def _backwards(cross: torch.Tensor) -> bool:
+    spectrum = cross.sum(0) / cross.abs().sum(0).clamp_min(1e-30)
+    power = torch.fft.irfft(torch.nn.functional.pad(spectrum, (1, 0))).square()
+    return bool(power[-1600:-GUARD_TAPS].sum() > 2 * power[GUARD_TAPS:1600].sum())
+
+
+def require_one_path(match: Match, far_name: str) -> Match:
+    """The match, unless it runs the wrong way, or changed so much that no one distance describes it."""
+    require(not match.backwards, f"{far_name} is the nearer to the loudspeaker: near and far are swapped")
     require(
         not match.steadiness < _LEAST_STEADINESS,
         f"the path to {far_name} changed during the sound: a device moved. Keep both still, or use `relrir track`",

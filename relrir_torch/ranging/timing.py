@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from relrir_torch.errors import require
 from relrir_torch.identify.clock import MAX_DRIFT
 from relrir_torch.ranging.listening import LEVELS_PER_S, Listener
-from relrir_torch.ranging.matching import WINDOW, Lead, NoMatch, match, match_loudest, require_steady, search
+from relrir_torch.ranging.matching import WINDOW, Lead, NoMatch, match, match_loudest, require_one_path, search
 from relrir_torch.ranging.path import Path
 
 MAX_FLIGHT_S = 30 / 343
@@ -55,7 +55,7 @@ def shared_flight(near: Listener, far: Listener, latency_s: float) -> Flight:
     path = Path.of(match_loudest(near, far))
     flight_s, drift = path.far_time_s - path.near_time_s - latency_s, path.match.clock.drift
     slip_s = abs(drift) * path.near_time_s * (abs(drift) > _DRIFT_FLOOR)
-    require_steady(path.match, far.name)
+    require_one_path(path.match, far.name)
     check_shared_clock(near, far, flight_s, path.resolution_s + slip_s)
     if abs(flight_s + latency_s) < path.resolution_s:
         path.require_room(near.name, far.name)
@@ -132,7 +132,7 @@ def two_way_flight(near: Listener, far: Listener) -> Flight:
         if not out.resolution_s < flight_s < MAX_FLIGHT_S:
             raise NoMatch(_one_turn(near, far))
         for path, listener in zip(paths, (far, near), strict=True):
-            require_steady(path.match, listener.name)
+            require_one_path(path.match, listener.name)
         return Flight(flight_s, doubt_s, out.far_time_s - (1 + drift) * (out.near_time_s + flight_s), drift, out)
 
     try:

@@ -135,6 +135,7 @@ def test_refusals_of_one_clock_mode(pair, corpus):
     near, far = pair
     cases = [
         ((far, near), "swapped"),
+        ((far, near, "unknown"), "swapped"),
         (hear(speech(corpus, 6), 0.5).flip(0), "swapped"),
         ((near, delay(far, RATE // 2)), "impossible delay"),
         ((near, Recorder(drift_ppm=120).capture(far, RATE)), "drift apart by 120 ppm"),
