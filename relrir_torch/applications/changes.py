@@ -10,7 +10,7 @@ from relrir_torch.ranging.path import Path
 
 STEP_S, WINDOW_S = 0.5, 3.0
 _MOVED_BELOW, _STEADY_ABOVE, _DIRECT_CHANGE = 0.3, 0.5, 1.7
-_DIRECT_TAPS, _CERTAINTY = 12, 3
+_DIRECT_TAPS, _CERTAINTY, _FAINT_SHARE = 12, 3, 0.04
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class _Check:
         direct_doubt: Standard error.
         rest_doubt: Standard error.
         likeness: Correlation between the rest's prediction and the far sound less its direct part.
+        direct_share: Of the predicted energy.
     """
 
     direct: float
@@ -51,6 +52,7 @@ class _Check:
     direct_doubt: float
     rest_doubt: float
     likeness: float
+    direct_share: float
 
     @classmethod
     def of(cls, reference: Path, pair: MicPair) -> "_Check":
@@ -69,7 +71,8 @@ class _Check:
         # Each value's own miss counts, as noise is uneven; and overlapping frames hold each about twice.
         doubts = (2 * (inverse @ values[:2] * (values[2] - gains @ values[:2])).square().sum(-1)).sqrt()
         likeness = torch.cosine_similarity(values[1], values[2] - gains[0] * values[0], 0)
-        return cls(*gains.tolist(), *doubts.tolist(), likeness=float(likeness))  # type: ignore[misc]
+        share = values[0].square().sum() / values[:2].square().sum().clamp_min(1e-30)
+        return cls(*torch.cat([gains, doubts, likeness[None], share[None]]).tolist())
 
     @property
     def holds(self) -> bool:
@@ -85,7 +88,8 @@ class _Check:
         if not self.holds:
             gone = self.rest + _CERTAINTY * self.rest_doubt < _STEADY_ABOVE
             return "moved" if gone and max(self.rest, self.likeness) < _MOVED_BELOW else None
-        if self.direct + direct_margin < self.rest / _DIRECT_CHANGE:
+        # A direct sound that was already faint is too poorly known to be missed.
+        if self.direct_share > _FAINT_SHARE and self.direct + direct_margin < self.rest / _DIRECT_CHANGE:
             return "blocked"
         # A noisy reference lowers `rest`, which is no rise of the direct sound.
         return "unblocked" if self.direct - direct_margin > max(self.rest, 1) * _DIRECT_CHANGE else None
