@@ -1,5 +1,6 @@
 """Distance from time of flight, with a shared clock or in both directions."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from relrir_torch.errors import require
 from relrir_torch.identify.clock import MAX_DRIFT
 from relrir_torch.ranging.listening import LEVELS_PER_S, Listener
-from relrir_torch.ranging.matching import WINDOW, Lead, NoMatch, match, match_loudest, require_one_path, search
+from relrir_torch.ranging.matching import WINDOW, Lead, Match, NoMatch, match, match_loudest, require_one_path, search
 from relrir_torch.ranging.path import Path
 
 MAX_FLIGHT_S = 30 / 343
@@ -104,6 +105,23 @@ def find_turns(near: Listener, far: Listener, lag: int) -> tuple[range, range]:
     runs = [_best_run(np.where(mine, 1, np.where(loud, -2, -0.7))) for mine, loud in zip(own, sounding, strict=True)]
     near_turn, far_turn = (range((first + run.start + 2) * step, (first + run.stop - 2) * step) for run in runs)
     return near_turn, far_turn
+
+
+def require_one_loudspeaker(near: Listener, far: Listener, found: Match) -> None:
+    """Raise if the far device plays a turn too, which would spoil the response's shape."""
+    lag = round(found.clock.far_position(found.span.start) - found.span.start)
+    try:
+        near_turn, far_turn = find_turns(near, far, lag)
+        out = match(near, far, near.loudest(WINDOW, near_turn), lag)
+        back = match(far, near, far.loudest(WINDOW, range(far_turn.start + lag, far_turn.stop + lag)), -lag)
+    except NoMatch:
+        return
+    # Whatever the gains, each device hears its own turn far louder than the other does.
+    contrast = math.prod(float(each.pair.near.norm() / each.pair.far.norm()) for each in (out, back))
+    require(
+        back.backwards or contrast < 10,
+        f"both devices play in {near.name} and {far.name}: use --clock two-way, which is also far more accurate",
+    )
 
 
 def _one_turn(near: Listener, far: Listener) -> str:

@@ -71,6 +71,9 @@ def test_two_way_cancels_offset_drift_and_gain(corpus, sound, offset_s, swap):
     result = estimate(Recorder().capture(heard[first], RATE, rms[first]), far, "two-way")
     assert (result.distance_m, result.offset_s) == pytest.approx((3.0, offset_s), abs=0.005)
     assert result.drift_ppm == pytest.approx(-140, abs=0.5)
+    if sound != "same noise":
+        with pytest.raises(InputError, match="both devices play"):
+            estimate(heard[first], far, "unknown")
 
 
 def test_the_inaudible_probe_works_in_both_timed_modes():
