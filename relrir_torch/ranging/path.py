@@ -13,6 +13,7 @@ from relrir_torch.generate.rows import Rows
 from relrir_torch.identify import Wiener, first_arrival
 from relrir_torch.identify.clock import GUARD_TAPS
 from relrir_torch.models import Preprocessing
+from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.ranging.matching import Match
 
 DEFAULT_STEPS = Preprocessing(Wiener(), 16_000, aligned=True)
@@ -23,7 +24,7 @@ _NO_ROOM_DRR_DB = 28.0
 def speed_of_sound_m_s(temperature_c: float) -> float:
     """343 m/s at 20 °C, rising with the root of absolute temperature."""
     require(-40 <= temperature_c <= 60, f"the temperature must be -40 to 60 °C, got {temperature_c}")
-    return 343.0 * ((temperature_c + 273.15) / 293.15) ** 0.5
+    return SPEED_OF_SOUND_M_S * ((temperature_c + 273.15) / 293.15) ** 0.5
 
 
 def check_lengths(**lengths_m: float) -> None:

@@ -8,13 +8,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from relrir_torch.errors import require
 from relrir_torch.identify.clock import MAX_DRIFT
+from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.ranging.listening import LEVELS_PER_S, Listener
 from relrir_torch.ranging.matching import WINDOW, Lead, Match, NoMatch, match, match_loudest, require_one_path, search
 from relrir_torch.ranging.path import Path
 
-MAX_FLIGHT_S = 30 / 343
+MAX_FLIGHT_S = 30 / SPEED_OF_SOUND_M_S
 _DRIFT_FLOOR = 2e-6  # a hand that holds a device still moves this much
-_MAX_SLIP_S = 0.1 / 343
+_MAX_SLIP_S = 0.1 / SPEED_OF_SOUND_M_S
 _MIN_CONTRAST_DB = 6.0
 
 
@@ -107,13 +108,22 @@ def find_turns(near: Listener, far: Listener, lag: int) -> tuple[range, range]:
     return near_turn, far_turn
 
 
+def _match_turns(near: Listener, far: Listener, lead: Lead) -> list[Match]:
+    """The near device's turn, and then the far one's with the roles exchanged."""
+    near_turn, far_turn = find_turns(near, far, lead.lag)
+    far_turn = range(far_turn.start + lead.lag, far_turn.stop + lead.lag)
+    matches = []
+    for source, other, turn, lag in ((near, far, near_turn, lead.lag), (far, near, far_turn, -lead.lag)):
+        slack_s = 0.25 + MAX_DRIFT * abs(turn.start - lead.window.start) / near.rate_hz
+        matches.append(match(source, other, source.loudest(WINDOW, turn), lag, slack_s))
+    return matches
+
+
 def require_one_loudspeaker(near: Listener, far: Listener, found: Match) -> None:
     """Raise if the far device plays a turn too, which would spoil the response's shape."""
     lag = round(found.clock.far_position(found.span.start) - found.span.start)
     try:
-        near_turn, far_turn = find_turns(near, far, lag)
-        out = match(near, far, near.loudest(WINDOW, near_turn), lag)
-        back = match(far, near, far.loudest(WINDOW, range(far_turn.start + lag, far_turn.stop + lag)), -lag)
+        out, back = _match_turns(near, far, Lead(found.span, lag))
     except NoMatch:
         return
     # Whatever the gains, each device hears its own turn far louder than the other does.
@@ -135,13 +145,7 @@ def two_way_flight(near: Listener, far: Listener) -> Flight:
     """Half the round trip. Each clock only measures an interval, so their offset cancels."""
 
     def follow(lead: Lead) -> Flight:
-        near_turn, far_turn = find_turns(near, far, lead.lag)
-        far_turn = range(far_turn.start + lead.lag, far_turn.stop + lead.lag)
-        paths = []
-        for source, other, turn, lag in ((near, far, near_turn, lead.lag), (far, near, far_turn, -lead.lag)):
-            slack_s = 0.25 + MAX_DRIFT * abs(turn.start - lead.window.start) / near.rate_hz
-            paths.append(Path.of(match(source, other, source.loudest(WINDOW, turn), lag, slack_s)))
-        out, back = paths
+        out, back = paths = [Path.of(each) for each in _match_turns(near, far, lead)]
         drifts = out.match.clock.drift, 1 / (1 + back.match.clock.drift) - 1
         drift = float(np.average(drifts, weights=[len(path.match.span) ** 3 * 1.0 for path in paths]))
         between_s = back.far_time_s - out.near_time_s
