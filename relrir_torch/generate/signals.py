@@ -1,5 +1,6 @@
 """What the loudspeaker plays."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -126,9 +127,10 @@ def join_speech(
     Returns:
         Waveforms of shape (batch, n_samples), and each row's clip names joined by "|".
     """
-    n_clips = len(corpus.names)
+    n_clips, device = len(corpus.names), draws.rows.device
+    read = functools.cache(lambda clip: corpus.read(clip).to(device))  # rows share clips
     lots = Draws(draws.seed, draws.rows.cpu()).uniform(purpose, 1 + math.ceil(n_clips / N_FOLDS))
-    waveforms, names = torch.empty(len(folds), n_samples), []
+    waveforms, names = torch.empty(len(folds), n_samples, device=device), []
     for waveform, fold, lot in zip(waveforms, folds.tolist(), lots, strict=True):
         own = range(fold % N_FOLDS, n_clips, N_FOLDS)
         order = lot[1 : 1 + len(own)].argsort().tolist()
@@ -136,10 +138,10 @@ def join_speech(
         filled = 0
         while filled < n_samples:
             used.append(own[order[len(used) % len(own)]])
-            clip = corpus.read(used[-1])
+            clip = read(used[-1])
             start = 0 if filled else FRAME_SAMPLES * int(lot[0] * (len(clip) // FRAME_SAMPLES))
             clip = clip[start : start + n_samples - filled]
             waveform[filled : filled + len(clip)] = clip
             filled += len(clip)
         names.append("|".join(corpus.names[index] for index in used))
-    return waveforms.to(draws.rows.device), names
+    return waveforms, names
