@@ -14,8 +14,8 @@ from relrir_torch.models import load_model
 from relrir_torch.pair import MicPair
 from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR
 from relrir_torch.ranging.listening import listen
-from relrir_torch.ranging.matching import match_loudest, require_one_path
 from relrir_torch.ranging.path import DEFAULT_STEPS, Path, find_arrival
+from relrir_torch.ranging.timing import match_one_way
 
 MAX_MICROPHONES = 64
 
@@ -72,10 +72,7 @@ def rank_microphones(
         f"ranking takes 2 to {MAX_MICROPHONES} far recordings, got {len(fars)}",
     )
     source, *listeners = listen(as_recording(near, near_channel), *(as_recording(far, far_channel) for far in fars))
-    matches = [
-        require_one_path(match_loudest(source, each), each.name)
-        for each in tqdm(listeners, "aligning", delay=2, leave=False)
-    ]
+    matches = [match_one_way(source, each) for each in tqdm(listeners, "aligning", delay=2, leave=False)]
     pairs = [match.pair for match in matches]
     nears, far_signals = (pad_sequence([getattr(pair, side)[0] for pair in pairs], True) for side in ("near", "far"))
     batch = MicPair(nears, far_signals, torch.cat([pair.n_valid for pair in pairs]), pairs[0].sample_rate_hz)

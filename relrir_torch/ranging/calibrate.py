@@ -17,7 +17,7 @@ from relrir_torch.models import Model, ProfileRidge, RirNet, RoomCalibration, lo
 from relrir_torch.models.base import COVERAGE, conformal_scale
 from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR, path_for
 from relrir_torch.ranging.listening import listen_to_pair
-from relrir_torch.ranging.matching import match_loudest, require_one_path
+from relrir_torch.ranging.timing import match_one_way
 
 MIN_DISTANCES, MAX_RECORDINGS = 3, 500
 _MAX_FOLDS = 25
@@ -113,7 +113,7 @@ def calibrate(
             first, second = listen_to_pair(near, far, near_channel, far_channel)
             line = seen.setdefault(second.recording.digest, entry.line)
             require(line == entry.line, f"{second.name} is the same recording as on line {line}")
-            match = require_one_path(match_loudest(first, second), second.name)
+            match = match_one_way(first, second)
             steps = steps if parts else replace(steps, ultrasonic=match.ultrasonic)
             path = path_for(match, steps)
             path.require_room(first.name, second.name)

@@ -12,9 +12,9 @@ from relrir_torch.errors import require
 from relrir_torch.models import Model, Preprocessing, RoomCalibration, load_model
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.ranging.listening import Listener, listen_to_pair
-from relrir_torch.ranging.matching import Match, match_loudest, require_one_path
+from relrir_torch.ranging.matching import Match
 from relrir_torch.ranging.path import Path, check_lengths, speed_of_sound_m_s
-from relrir_torch.ranging.timing import require_one_loudspeaker, shared_flight, two_way_flight
+from relrir_torch.ranging.timing import match_one_way, shared_flight, two_way_flight
 
 GENERAL_MODEL_DIR = pathlib.Path(__file__).parent / "general_model"
 _SPEED_DOUBT = 0.02  # the air's temperature, and a tape that is not quite straight
@@ -129,9 +129,7 @@ def _from_model(near: Listener, far: Listener, model: Model, steps: Preprocessin
         not {"first_arrival_m", "gcc_phat_m"} & set(model.columns),
         "this model reads the time of flight, which an unknown clock does not give",
     )
-    match = match_loudest(near, far)
-    require_one_loudspeaker(near, far, match)
-    path = path_for(require_one_path(match, far.name), steps)
+    path = path_for(match_one_way(near, far), steps)
     path.require_room(near.name, far.name)
     rows, notes = path.rows(), []
     if model.needs_shared_clock and not steps.aligned:

@@ -31,6 +31,14 @@ class NoMatch(InputError):
     """The recordings do not hold what was looked for at this lag; another lag may."""
 
 
+class Unrelated(NoMatch):
+    """They share no sound there. Any wrong lag gives this, so it says least about the cause."""
+
+
+class TooNarrow(NoMatch):
+    """They share a sound, but in too narrow a band."""
+
+
 @dataclass(frozen=True)
 class Lead:
     """A guess that the sound in `window` of the near recording is `lag` samples later in the far one."""
@@ -95,8 +103,7 @@ def search(near: Listener, far: Listener, follow: Callable[[Lead], Result], from
             return follow(lead)
         except NoMatch as failure:
             failures.append(failure)
-    # "Unrelated" is what any wrong lead gives, so another complaint says more.
-    raise next((each for each in failures if "unrelated" not in str(each)), failures[0])
+    raise next((each for each in failures if not isinstance(each, Unrelated)), failures[0])
 
 
 def common_span(near: Listener, far: Listener, lag: int) -> range:
@@ -122,7 +129,7 @@ def match(near: Listener, far: Listener, span: range, lag: int, slack_s: float =
         NoMatch: The excerpts share no sound, or too little of it.
     """
     rate_hz = near.rate_hz
-    unrelated = NoMatch(
+    unrelated: NoMatch = Unrelated(
         f"{near.name} and {far.name} are unrelated: they share no {MIN_DURATION_S:g} s of sound within "
         f"{MAX_OFFSET_S:g} s of each other, or a device moved throughout"
     )
@@ -149,7 +156,7 @@ def match(near: Listener, far: Listener, span: range, lag: int, slack_s: float =
     if significant.sum() < 2:
         raise unrelated
     if bandwidth_hz < MIN_BANDWIDTH_HZ:
-        raise NoMatch(
+        raise TooNarrow(
             f"{near.name} and {far.name} share too little bandwidth: {bandwidth_hz:.0f} Hz, where "
             f"{MIN_BANDWIDTH_HZ} Hz are needed. Play noise, speech or music, and louder"
         )

@@ -10,7 +10,18 @@ from relrir_torch.errors import require
 from relrir_torch.identify.clock import MAX_DRIFT
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.ranging.listening import LEVELS_PER_S, Listener
-from relrir_torch.ranging.matching import WINDOW, Lead, Match, NoMatch, match, match_loudest, require_one_path, search
+from relrir_torch.ranging.matching import (
+    WINDOW,
+    Lead,
+    Match,
+    NoMatch,
+    TooNarrow,
+    Unrelated,
+    match,
+    match_loudest,
+    require_one_path,
+    search,
+)
 from relrir_torch.ranging.path import Path
 
 MAX_FLIGHT_S = 30 / SPEED_OF_SOUND_M_S
@@ -86,7 +97,7 @@ def find_turns(near: Listener, far: Listener, lag: int) -> tuple[range, range]:
     shift = round(lag / step)
     first, last = max(-shift, 0), min(len(near.levels_db), len(far.levels_db) - shift)
     if last - first < 2 * LEVELS_PER_S:
-        raise NoMatch(f"{near.name} and {far.name} are unrelated: they share no sound")
+        raise Unrelated(f"{near.name} and {far.name} are unrelated: they share no sound")
     levels_db = np.stack([near.levels_db[first:last], far.levels_db[first + shift : last + shift]])
 
     def around(values: np.ndarray, reach: int) -> np.ndarray:
@@ -119,19 +130,26 @@ def _match_turns(near: Listener, far: Listener, lead: Lead) -> list[Match]:
     return matches
 
 
-def require_one_loudspeaker(near: Listener, far: Listener, found: Match) -> None:
-    """Raise if the far device plays a turn too, which would spoil the response's shape."""
+def match_one_way(near: Listener, far: Listener) -> Match:
+    """The loudest shared sound, if its response has the shape that models expect: one loudspeaker, one path."""
+    found = match_loudest(near, far)
+    require(
+        not _both_play(near, far, found),
+        f"both devices play in {near.name} and {far.name}: let only the near one play, or use "
+        "`relrir estimate --clock two-way`, which is also far more accurate",
+    )
+    return require_one_path(found, far.name)
+
+
+def _both_play(near: Listener, far: Listener, found: Match) -> bool:
     lag = round(found.clock.far_position(found.span.start) - found.span.start)
     try:
         out, back = _match_turns(near, far, Lead(found.span, lag))
     except NoMatch:
-        return
+        return False
     # Whatever the gains, each device hears its own turn far louder than the other does.
     contrast = math.prod(float(each.pair.near.norm() / each.pair.far.norm()) for each in (out, back))
-    require(
-        back.backwards or contrast < 10,
-        f"both devices play in {near.name} and {far.name}: use --clock two-way, which is also far more accurate",
-    )
+    return not back.backwards and contrast >= 10
 
 
 def _one_turn(near: Listener, far: Listener) -> str:
@@ -162,4 +180,4 @@ def two_way_flight(near: Listener, far: Listener) -> Flight:
     except NoMatch as failure:
         # Name the real cause: copies, or no common sound at all, before a missing turn.
         Path.of(match_loudest(near, far)).require_room(near.name, far.name)
-        raise failure if "bandwidth" in str(failure) else NoMatch(_one_turn(near, far)) from None
+        raise failure if isinstance(failure, TooNarrow) else NoMatch(_one_turn(near, far)) from None

@@ -76,6 +76,17 @@ def test_two_way_cancels_offset_drift_and_gain(corpus, sound, offset_s, swap):
             estimate(heard[first], far, "unknown")
 
 
+def test_calibrating_and_ranking_refuse_a_two_way_pair(relrir, tmp_path):
+    places_m = torch.stack([torch.tensor(SPEAKER_M), at_distance(3.0)])
+    heard, _ = take_turns([noise(4), noise(4, 1)], between(places_m), RATE)
+    files = [tmp_path / f"{name}.wav" for name in "abc"]
+    for file, samples in zip(files, [*heard, 0.5 * heard[1]], strict=True):
+        soundfile.write(file, samples, RATE, "FLOAT")
+    (tmp_path / "m.csv").write_text("near,far,distance_m\n" + "".join(f"a.wav,b.wav,{m}\n" for m in (1, 2, 3)))
+    assert "both devices play" in relrir("calibrate", tmp_path / "m.csv", "--out", tmp_path / "room")[2]
+    assert "both devices play" in relrir("rank", *files)[2]
+
+
 def test_the_inaudible_probe_works_in_both_timed_modes():
     sounds = [probe_noise(4, (15_000, 20_000), seed) for seed in (0, 1)]
     heard, rms = take_turns(sounds, between(torch.stack([torch.tensor(SPEAKER_M), at_distance(2.0)]), 48_000), 48_000)
