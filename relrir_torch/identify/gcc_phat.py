@@ -6,6 +6,8 @@ from relrir_torch.dsp import fft_size
 from relrir_torch.errors import require
 from relrir_torch.pair import SPEED_OF_SOUND_M_S, MicPair
 
+FRAME_S = 0.3
+
 
 def gcc_phat_frames(near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
     """Phase-transform cross-correlation of frames (..., frame).
@@ -19,7 +21,7 @@ def gcc_phat_frames(near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
     return torch.fft.irfft(cross.sgn(), n_fft).roll(frame - 1, -1)[..., : 2 * frame - 1]
 
 
-def gcc_phat_distance_m(pair: MicPair, frame_s: float = 0.3) -> torch.Tensor:
+def gcc_phat_distance_m(pair: MicPair, frame_s: float = FRAME_S) -> torch.Tensor:
     """The lag of each frame's largest correlation as a distance, averaged over frames (section 3.3).
 
     It needs a shared clock. Silent frames are left out. Returns shape (batch,).

@@ -1,5 +1,6 @@
 """Experiments on why three of our figures differ from the paper's. Each changes one thing."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,24 +10,52 @@ import torch
 from tqdm import tqdm
 
 from relrir_torch.data.dataset import Dataset
+from relrir_torch.dsp import resample
 from relrir_torch.features import decay_time_s
-from relrir_torch.generate import PAPER_ROOMS, FixedRoom, Recipe
-from relrir_torch.generate.recordings import record
+from relrir_torch.generate import PAPER_ROOMS, Recipe, Speech, WhiteNoise
+from relrir_torch.generate.recordings import Recordings, record
+from relrir_torch.generate.signals import SAMPLE_RATE_HZ, Signal, VoicedClips, join_speech
 from relrir_torch.identify import Ipnlms, Oracle, gcc_phat_distance_m
+from relrir_torch.identify.gcc_phat import FRAME_S
 from relrir_torch.metrics import relative_error_pct
+from relrir_torch.pair import MicPair
+from relrir_torch.randomness import Draws
 
 N_POSITIONS = 200
 _FITS_DB = ((-5, -25), (-5, -35), (-5, -45), (-5, -60))
 
 
-def explain_differences(cache_dir: Path, device: torch.device, seed: int) -> dict[str, Any]:
-    """Three tables, each as {case: {column: value}}."""
-    return {
+class _WideNoise(WhiteNoise):
+    """At the rate that the paper's 15-20 kHz probe would need. The paper names no rate."""
+
+    simulation_rate_hz = analysis_rate_hz = 48_000
+
+
+class _WideSpeech(Speech):
+    """The same speech at that rate, with nothing above 8 kHz."""
+
+    simulation_rate_hz = analysis_rate_hz = 48_000
+
+    def waveforms(self, draws: Draws, folds: torch.Tensor) -> tuple[torch.Tensor, list[str]]:
+        n_samples = self.n_samples * SAMPLE_RATE_HZ // self.simulation_rate_hz
+        speech, clips = join_speech(self.corpus, draws, "speech", folds, n_samples)
+        return resample(speech, SAMPLE_RATE_HZ, self.simulation_rate_hz), clips
+
+
+def explain_differences(
+    cache_dir: Path, device: torch.device, seed: int, corpus: VoicedClips | None = None
+) -> dict[str, Any]:
+    """Tables as {case: {column: value}}. With a `corpus`, GCC-PHAT gets one for speech too."""
+    tables = {
         "n_positions": N_POSITIONS,
         "t60_correlation": _t60_correlation(cache_dir, device, seed),
         "srr_correlation": _srr_correlation(device, seed),
-        "gcc_phat_error_pct": _gcc_phat_error(device, seed),
+        "gcc_phat_error_pct": _gcc_phat_error(WhiteNoise(), _WideNoise(), device, seed),
     }
+    if corpus:
+        speech = _gcc_phat_error(Speech(corpus=corpus), _WideSpeech(corpus=corpus), device, seed)
+        tables |= {"corpus": corpus.description, "gcc_phat_speech_error_pct": speech}
+    return tables
 
 
 def _t60_correlation(cache_dir: Path, device: torch.device, seed: int) -> dict[str, dict[str, float]]:
@@ -51,14 +80,13 @@ def _t60_correlation(cache_dir: Path, device: torch.device, seed: int) -> dict[s
     return table
 
 
-def _recordings(room: FixedRoom, device: torch.device, seed: int) -> Any:
-    recipe = Recipe(room=room, seed=seed)
+def _recordings(recipe: Recipe, device: torch.device) -> Iterator[Recordings]:
     return (record(recipe, rows) for rows in torch.arange(N_POSITIONS, device=device).split(10))
 
 
 def _srr_correlation(device: torch.device, seed: int) -> dict[str, dict[str, float]]:
     parts = []
-    for heard in _recordings(PAPER_ROOMS["small"], device, seed):
+    for heard in _recordings(Recipe(room=PAPER_ROOMS["small"], seed=seed), device):
         near, far = heard.pair.near, heard.pair.far
         ratio = near.norm(dim=-1) / far.norm(dim=-1)
         signal_peaks = near.abs().amax(-1) / far.abs().amax(-1)
@@ -73,20 +101,30 @@ def _srr_correlation(device: torch.device, seed: int) -> dict[str, dict[str, flo
     return {case: {"small": value} for case, value in zip(cases, np.corrcoef(torch.cat(parts, -1))[-1], strict=False)}
 
 
-def _gcc_phat_error(device: torch.device, seed: int) -> dict[str, dict[str, float]]:
+def _gcc_phat_error(signal: Signal, wide: Signal, device: torch.device, seed: int) -> dict[str, dict[str, float]]:
     table: dict[str, dict[str, float]] = {}
-    for name, room in tqdm(PAPER_ROOMS.items(), desc="GCC-PHAT variants", unit="room", leave=False):
+    for name, room in tqdm(PAPER_ROOMS.items(), desc=f"GCC-PHAT variants, {signal.name}", unit="room", leave=False):
         sabine = replace(room, t60_model="sabine")
+        both = replace(room, reflection=-sabine.wall_reflection)
         cases = {
-            "Negative reflections, T60 delivered (ours)": room,
-            "Positive reflections, T60 delivered": replace(room, reflection=-room.wall_reflection),
-            "Negative reflections, Sabine walls": sabine,
-            "Positive reflections, Sabine walls": replace(room, reflection=-sabine.wall_reflection),
+            "Negative reflections, T60 delivered (ours)": (room, signal, False),
+            "Positive reflections, T60 delivered": (replace(room, reflection=-room.wall_reflection), signal, False),
+            "Negative reflections, Sabine walls": (sabine, signal, False),
+            "Positive reflections, Sabine walls": (both, signal, False),
+            "The same at 48 kHz": (both, wide, False),
+            "The same at 48 kHz, Hann-tapered frames": (both, wide, True),
         }
-        for case, variant in cases.items():
-            errors = [
-                relative_error_pct(gcc_phat_distance_m(heard.pair), heard.scenes.distance_m)
-                for heard in _recordings(variant, device, seed)
-            ]
+        for case, (walls, played, tapered) in cases.items():
+            errors = []
+            for heard in _recordings(Recipe(room=walls, signal=played, seed=seed), device):
+                found_m = gcc_phat_distance_m(_tapered(heard.pair) if tapered else heard.pair)
+                errors.append(relative_error_pct(found_m, heard.scenes.distance_m))
             table.setdefault(case, {})[name] = float(torch.cat(errors).mean())
     return table
+
+
+def _tapered(pair: MicPair) -> MicPair:
+    """Fade each of GCC-PHAT's frames in and out, so that its edges leak nothing into empty bands."""
+    frames = torch.arange(pair.near.shape[-1], device=pair.near.device) / round(FRAME_S * pair.sample_rate_hz)
+    window = (torch.pi * frames).sin().square()
+    return replace(pair, near=pair.near * window, far=pair.far * window)

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from relrir_torch import environment
 from relrir_torch.data import feature_table
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.device import resolve_device
 from relrir_torch.errors import require
-from relrir_torch.generate import FixedRoom, Recipe
+from relrir_torch.generate import FixedRoom, Recipe, Speech
 from relrir_torch.generate.recipe import GENERATOR_VERSION
 from relrir_torch.generate.room import N_FOLDS
 from relrir_torch.models import Model
@@ -80,8 +82,9 @@ def _table(job: Reproduction, name: str, recipe: Recipe) -> Path:
     n_positions = job.n_positions if name in job.conditions else min(job.n_positions, FURTHER_POSITIONS)
     dataset, path = Dataset(recipe, n_positions, job.cache_dir), job.out_dir / "tables" / f"{name}.parquet"
     dataset.generate(resolve_device(job.device))
-    about = {**describe_signal(recipe), "recipe": recipe.identity()}
-    feature_table.write_table(path, dataset.load(feature_table.COLUMNS), about)
+    rows = dataset.load([*feature_table.COLUMNS, "made_on"])
+    about = {**describe_signal(recipe), "recipe": recipe.identity(), "made_on": np.unique(rows["made_on"]).tolist()}
+    feature_table.write_table(path, rows, about)
     return path
 
 
@@ -110,8 +113,10 @@ def run_reproduction(job: Reproduction) -> dict[str, dict[str, Any]]:
         statistics[name] = about | _remembered(job.out_dir / "statistics" / f"{name}.json", inputs, compute)
     differences = None
     if job.differences:
-        compute = functools.partial(explain_differences, job.cache_dir, device, seed)
-        differences = _remembered(job.out_dir / "statistics" / "differences.json", [GENERATOR_VERSION, seed], compute)
+        corpus = next((each.signal.corpus for each in recipes.values() if isinstance(each.signal, Speech)), None)
+        compute = functools.partial(explain_differences, job.cache_dir, device, seed, corpus)
+        inputs = [GENERATOR_VERSION, seed, corpus and corpus.fingerprint]
+        differences = _remembered(job.out_dir / "statistics" / "differences.json", inputs, compute)
 
     headline: dict[str, Any] = {"hardware": environment.hardware(device), "versions": environment.versions()}
     for name, result in statistics.items():

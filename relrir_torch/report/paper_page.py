@@ -14,7 +14,8 @@ _FIGURES = {"white": ("Fig. 2", "Fig. 3", "white noise"), "speech": ("Fig. 4", "
 _DIFFERENCES = {
     "t60_correlation": "Correlation of T60 with distance, by the part of the decay fitted (small room; paper: +0.49)",
     "srr_correlation": "Correlation of SRR with distance (paper: +0.29)",
-    "gcc_phat_error_pct": "GCC-PHAT's relative error in % (paper: 11.7, 19.2, 23.7)",
+    "gcc_phat_error_pct": "GCC-PHAT's relative error in % with white noise (paper: 11.7, 19.2, 23.7)",
+    "gcc_phat_speech_error_pct": "GCC-PHAT's relative error in % with speech (paper: over 100)",
 }
 
 
@@ -73,15 +74,13 @@ def write_paper_page(
     if differences:
         page.section(
             "Where we differ",
-            f"One change at a time, on {differences['n_positions']} positions with white noise.",
+            f"One change at a time, on {differences['n_positions']} positions. Correlations are for white noise."
+            + (f" Speech: {differences['corpus']}." if "corpus" in differences else ""),
         )
         for key, caption in _DIFFERENCES.items():
-            cases = differences[key]
-            page.table(
-                caption,
-                ["Case", *next(iter(cases.values()))],
-                [[case, *row.values()] for case, row in cases.items()],
-            )
+            if cases := differences.get(key):
+                rows = [[case, *row.values()] for case, row in cases.items()]
+                page.table(caption, ["Case", *next(iter(cases.values()))], rows)
     page.write(path)
 
 
