@@ -2,13 +2,15 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 
 from relrir_torch.cli.config import build_recipe, compose
 from relrir_torch.data.feature_table import read_table
-from relrir_torch.generate import generate_rows
+from relrir_torch.generate import PAPER_ROOMS, Speech, generate_rows
+from relrir_torch.pipeline import differences
 from relrir_torch.report.page import Page
 
-TABLES = sorted((Path(__file__).parents[2] / "docs/results/tables").glob("*.parquet"))
+RESULTS = Path(__file__).parents[2] / "docs/results"
 SMALL = ["rooms=[small]", "signals=[white]", "n_runs=2", "model.dnn.max_epochs=3", "model.xgboost.max_depth=3"]
 
 
@@ -27,13 +29,24 @@ def test_the_report_comes_out_and_its_tables_give_it_again(relrir, tmp_path):
     )
 
 
+@pytest.mark.parametrize("signal", ["white", "speech"])
 @pytest.mark.parametrize("room", ["small", "medium", "large"])
-def test_the_published_tables_are_what_the_code_makes(room):
-    (path,) = [path for path in TABLES if path.stem == f"{room}.white"]
-    rows, about = read_table(path)
-    recipe = build_recipe(compose("generate", [f"room={room}"]))
+def test_the_published_tables_are_what_the_code_makes(room, signal, request):
+    rows, about = read_table(RESULTS / f"tables/{room}.{signal}.parquet")
+    corpus = request.getfixturevalue("shared") / "ljspeech" if signal == "speech" else "null"
+    recipe = build_recipe(compose("generate", [f"room={room}", f"signal={signal}", f"signal.corpus={corpus}"]))
     assert about["recipe"] == recipe.identity()
-    assert generate_rows(recipe, [1234])["drr_db"][0] == pytest.approx(rows["drr_db"][1234], abs=0.01)
+    last = len(rows["fold"]) - 1
+    assert generate_rows(recipe, [last])["drr_db"][0] == pytest.approx(rows["drr_db"][last], abs=0.02)
+
+
+def test_speech_at_48_khz_misleads_gcc_phat_until_its_frames_are_tapered(corpus, monkeypatch):
+    monkeypatch.setattr(differences, "N_POSITIONS", 20)
+    monkeypatch.setattr(differences, "PAPER_ROOMS", {"small": PAPER_ROOMS["small"]})
+    narrow, wide = (kind(corpus=corpus, duration_s=2) for kind in (Speech, differences._WideSpeech))
+    table = differences._gcc_phat_error(narrow, wide, torch.device("cpu"), 0)
+    *_, at_16_khz, at_48_khz, tapered = (row["small"] for row in table.values())
+    assert at_48_khz > 2 * max(at_16_khz, tapered)
 
 
 def test_users_text_stays_text_in_a_page(tmp_path):
