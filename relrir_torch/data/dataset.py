@@ -37,17 +37,18 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
 
 
 class Dataset:
-    """The first `n_positions` rows of a recipe. A larger data set reuses a smaller one's shards."""
+    """The first `n_positions` rows of a recipe, less the first `skip`. Data sets of any size share their shards."""
 
-    def __init__(self, recipe: Recipe, n_positions: int, cache_dir: Path | str) -> None:
+    def __init__(self, recipe: Recipe, n_positions: int, cache_dir: Path | str, skip: int = 0) -> None:
         require(
             isinstance(n_positions, int) and 1 <= n_positions <= MAX_POSITIONS,
             f"n_positions must be a whole number from 1 to the limit of {MAX_POSITIONS}, got {n_positions}",
         )
-        self.recipe, self.n_positions = recipe, n_positions
+        require(0 <= skip < n_positions, f"skip must be 0 to n_positions - 1, got {skip} of {n_positions}")
+        self.recipe, self.n_positions, self.skip = recipe, n_positions, skip
         self.key = fingerprint(recipe.identity())
         self.folder = Path(cache_dir) / "datasets" / self.key
-        self.shards = range(math.ceil(n_positions / SHARD_ROWS))
+        self.shards = range(skip // SHARD_ROWS, math.ceil(n_positions / SHARD_ROWS))
 
     def path(self, shard: int) -> Path:
         """Where a shard is stored."""
@@ -76,7 +77,7 @@ class Dataset:
 
     def load(self, columns: Collection[str] | None = None) -> Rows:
         """The named columns of all rows, or every column. Call `generate` first."""
-        first = read_shard(self.path(0), columns)
+        first = read_shard(self.path(self.shards[0]), columns)
         # Filling in place keeps the peak at one copy. Strings vary in width, so they are joined.
         rows = {
             name: np.empty((len(self.shards) * SHARD_ROWS, *column.shape[1:]), column.dtype)
@@ -84,12 +85,13 @@ class Dataset:
             if column.dtype.kind != "U"
         }
         strings = []
-        for shard in self.shards:
+        for place, shard in enumerate(self.shards):
             part = read_shard(self.path(shard), list(first))
             for name, column in rows.items():
-                column[shard * SHARD_ROWS : (shard + 1) * SHARD_ROWS] = part.pop(name)
+                column[place * SHARD_ROWS : (place + 1) * SHARD_ROWS] = part.pop(name)
             strings.append(part)
-        return {name: column[: self.n_positions] for name, column in (rows | join_rows(strings)).items()}
+        own = slice(self.skip % SHARD_ROWS, self.n_positions - self.shards[0] * SHARD_ROWS)
+        return {name: column[own] for name, column in (rows | join_rows(strings)).items()}
 
 
 class _Builder:

@@ -1,8 +1,10 @@
 """The whole paper: feature tables, their statistics, and the report."""
 
 import functools
+import hashlib
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,11 @@ import numpy as np
 
 from relrir_torch import environment
 from relrir_torch.data import feature_table
-from relrir_torch.data.dataset import Dataset
+from relrir_torch.data.dataset import Dataset, join_rows
+from relrir_torch.data.folds import take
 from relrir_torch.device import resolve_device
-from relrir_torch.errors import require
-from relrir_torch.generate import FixedRoom, Recipe, Speech
+from relrir_torch.errors import InputError, require
+from relrir_torch.generate import FixedRoom, Recipe, Rows, Speech
 from relrir_torch.generate.recipe import GENERATOR_VERSION
 from relrir_torch.generate.room import N_FOLDS
 from relrir_torch.models import Model
@@ -25,7 +28,7 @@ from relrir_torch.pipeline.train import MIN_POSITIONS, RESULTS_VERSION, describe
 from relrir_torch.report import paper
 from relrir_torch.report.paper_page import write_paper_page
 from relrir_torch.report.tables import text_table
-from relrir_torch.storage import file_sha256, fingerprint, read_json, write_json
+from relrir_torch.storage import fingerprint, read_json, write_json
 
 FURTHER_POSITIONS = 2000
 
@@ -76,16 +79,32 @@ class Reproduction:
                 )
 
 
-def _table(job: Reproduction, name: str, recipe: Recipe) -> Path:
+def _table(job: Reproduction, name: str, recipe: Recipe) -> tuple[Rows, dict[str, Any]]:
     if job.tables_dir:
-        return job.tables_dir / f"{name}.parquet"
+        return feature_table.read_table(job.tables_dir / f"{name}.parquet")
     n_positions = job.n_positions if name in job.conditions else min(job.n_positions, FURTHER_POSITIONS)
-    dataset, path = Dataset(recipe, n_positions, job.cache_dir), job.out_dir / "tables" / f"{name}.parquet"
+    path = job.out_dir / "tables" / f"{name}.parquet"
+    _extend_table(path, recipe, n_positions, job)
+    rows, about = feature_table.read_table(path)
+    return take(rows, slice(n_positions)), about
+
+
+def _extend_table(path: Path, recipe: Recipe, n_positions: int, job: Reproduction) -> None:
+    """Generate only the rows that the table lacks. It stands for hours of work, and may outlive the cache."""
+    parts, made_on = [], set()
+    with suppress(InputError):  # absent or damaged
+        rows, about = feature_table.read_table(path)
+        if about["recipe"] == recipe.identity():
+            parts, made_on = [rows], set(about.get("made_on", ["not recorded"]))
+    n_kept = sum(len(part["fold"]) for part in parts)
+    if n_kept >= n_positions:
+        return
+    dataset = Dataset(recipe, n_positions, job.cache_dir, skip=n_kept)
     dataset.generate(resolve_device(job.device))
-    rows = dataset.load([*feature_table.COLUMNS, "made_on"])
-    about = {**describe_signal(recipe), "recipe": recipe.identity(), "made_on": np.unique(rows["made_on"]).tolist()}
-    feature_table.write_table(path, rows, about)
-    return path
+    added = dataset.load([*feature_table.COLUMNS, "made_on"])
+    made_on.update(added.pop("made_on").tolist())
+    about = {**describe_signal(recipe), "recipe": recipe.identity(), "made_on": sorted(made_on)}
+    feature_table.write_table(path, join_rows([*parts, added]), about)
 
 
 def _remembered(path: Path, inputs: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -104,12 +123,11 @@ def run_reproduction(job: Reproduction) -> dict[str, dict[str, Any]]:
     tables = {name: _table(job, name, recipe) for name, recipe in recipes.items()}
     settings = {name: [type(model).__name__, model.settings] for name, model in job.models.items()}
     statistics = {}
-    for number, (name, path) in enumerate(tables.items(), 1):
+    for number, (name, (rows, about)) in enumerate(tables.items(), 1):
         print(f"Statistics {number}/{len(tables)}: {name}", file=sys.stderr)
-        rows, about = feature_table.read_table(path)
         runs = job.n_runs, job.ablation_runs if name in job.conditions else 0
         compute = functools.partial(condition_statistics, rows, job.models, *runs, device, seed)
-        inputs = [file_sha256(path), settings, runs, seed]
+        inputs = [{key: hashlib.sha256(column).hexdigest() for key, column in rows.items()}, settings, runs, seed]
         statistics[name] = about | _remembered(job.out_dir / "statistics" / f"{name}.json", inputs, compute)
     differences = None
     if job.differences:

@@ -1,14 +1,18 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from relrir_torch.cli.config import build_recipe, compose
 from relrir_torch.data.feature_table import read_table
 from relrir_torch.generate import PAPER_ROOMS, Speech, generate_rows
-from relrir_torch.pipeline import differences
+from relrir_torch.pipeline import differences, reproduce
+from relrir_torch.pipeline.reproduce import Reproduction
 from relrir_torch.report.page import Page
+from tests.scenes import tiny_recipe
 
 RESULTS = Path(__file__).parents[2] / "docs/results"
 SMALL = ["rooms=[small]", "signals=[white]", "n_runs=2", "model.dnn.max_epochs=3", "model.xgboost.max_depth=3"]
@@ -27,6 +31,29 @@ def test_the_report_comes_out_and_its_tables_give_it_again(relrir, tmp_path):
         "has no small.speech.parquet"
         in relrir("reproduce", "rooms=[small]", f"tables={tmp_path / 'a/tables'}", f"out_dir={tmp_path}")[2]
     )
+
+
+def test_a_table_is_extended_without_its_cache_and_never_cut(tmp_path):
+    def table(n_positions, cache, out="out", seed=0):
+        recipe = replace(tiny_recipe(), seed=seed)
+        job = Reproduction(
+            conditions={"small.white": recipe},
+            n_positions=n_positions,
+            out_dir=tmp_path / out,
+            cache_dir=tmp_path / cache,
+            device="cpu",
+        )
+        return reproduce._table(job, "small.white", recipe)[0]
+
+    table(70, "first")
+    extended, whole = table(120, "second"), table(120, "first", out="whole")
+    np.testing.assert_equal(extended, whole)
+    assert sorted(path.stem for path in (tmp_path / "second").rglob("*.npz")) == ["00001", "00002"]
+    np.testing.assert_equal(table(60, "third")["drr_db"], whole["drr_db"][:60])
+    np.testing.assert_equal(read_table(tmp_path / "out/tables/small.white.parquet")[0], whole)
+    assert not (tmp_path / "third").exists()
+    other = table(50, "third", seed=1)
+    assert (other["distance_m"] != whole["distance_m"][:50]).all()
 
 
 @pytest.mark.parametrize("signal", ["white", "speech"])
