@@ -127,7 +127,7 @@ def run_reproduction(job: Reproduction) -> dict[str, dict[str, Any]]:
         print(f"Statistics {number}/{len(tables)}: {name}", file=sys.stderr)
         runs = job.n_runs, job.ablation_runs if name in job.conditions else 0
         compute = functools.partial(condition_statistics, rows, job.models, *runs, device, seed)
-        inputs = [{key: hashlib.sha256(column).hexdigest() for key, column in rows.items()}, settings, runs, seed]
+        inputs = [{key: hashlib.sha256(column.data).hexdigest() for key, column in rows.items()}, settings, runs, seed]
         statistics[name] = about | _remembered(job.out_dir / "statistics" / f"{name}.json", inputs, compute)
     differences = None
     if job.differences:
