@@ -55,7 +55,7 @@ def write_paper_page(
         name, result = next(iter(own.items()))
         page.section(
             f"{shap_name}: SHAP with {words}",
-            f"The {name.split('.')[0]} room's test positions in the first run."
+            f"A sample of the {name.split('.')[0]} room's test positions in the first run."
             + (" In the paper, sparseness and T60 lead, and C50 and SRR add little." if signal == "white" else ""),
         )
         if result["shap"]:
