@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from relrir_torch import environment
 from relrir_torch.data import feature_table
 from relrir_torch.data.dataset import Dataset, join_rows
