@@ -64,7 +64,10 @@ def test_the_published_tables_are_what_the_code_makes(room, signal, request):
     recipe = build_recipe(compose("generate", [f"room={room}", f"signal={signal}", f"signal.corpus={corpus}"]))
     assert about["recipe"] == recipe.identity()
     last = len(rows["fold"]) - 1
-    assert generate_rows(recipe, [last])["drr_db"][0] == pytest.approx(rows["drr_db"][last], abs=0.02)
+    made = generate_rows(recipe, [last])
+    # With speech IPNLMS amplifies rounding, which differs between machines. SRR does not pass through it.
+    for name, tolerance in {"distance_m": 1e-5, "srr_db": 1e-3, "drr_db": 0.15 if signal == "speech" else 0.02}.items():
+        assert made[name][0] == pytest.approx(rows[name][last], abs=tolerance), name
 
 
 def test_speech_at_48_khz_misleads_gcc_phat_until_its_frames_are_tapered(corpus, monkeypatch):
