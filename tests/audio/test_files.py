@@ -57,6 +57,18 @@ def test_24_valid_bits_in_32_are_read_as_the_standard_lays_them_out(tmp_path):
     np.testing.assert_allclose(read_audio(path)[0].T, STEREO, atol=1e-6)
 
 
+@pytest.mark.parametrize("suffix", ["wav", "flac", "aiff", "mp3"])
+def test_a_title_in_latin_1_changes_nothing(tmp_path, suffix):
+    path = tmp_path / f"take.{suffix}"
+    with soundfile.SoundFile(path, "w", 48_000, 2) as file:
+        file.title = "Kuche"
+        file.write(STEREO)
+    plain, raw = read_audio(path)[0], path.read_bytes()
+    assert raw.count(b"Kuche") == 1
+    path.write_bytes(raw.replace(b"Kuche", "Küche".encode("latin-1")))
+    assert torch.equal(read_audio(path)[0], plain)
+
+
 def test_the_decoders_own_test_files(shared):
     for line in csv.DictReader((shared / "wav_forms" / "expected.csv").read_text().splitlines()):
         path = shared / "wav_forms" / line["file"]
