@@ -12,7 +12,7 @@ from tqdm import tqdm
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.dsp import resample
 from relrir_torch.features import decay_time_s
-from relrir_torch.generate import PAPER_ROOMS, Recipe, Speech, WhiteNoise
+from relrir_torch.generate import PAPER_ROOMS, FixedRoom, Recipe, Speech, WhiteNoise
 from relrir_torch.generate.recordings import Recordings, record
 from relrir_torch.generate.signals import SAMPLE_RATE_HZ, Signal, VoicedClips, join_speech
 from relrir_torch.identify import Ipnlms, Oracle, gcc_phat_distance_m
@@ -84,33 +84,39 @@ def _recordings(recipe: Recipe, device: torch.device) -> Iterator[Recordings]:
     return (record(recipe, rows) for rows in torch.arange(N_POSITIONS, device=device).split(10))
 
 
+def _wall_cases(room: FixedRoom) -> dict[str, FixedRoom]:
+    """Our walls first, and last those that differ most from them."""
+    sabine = replace(room, t60_model="sabine")
+    return {
+        "Negative reflections, T60 delivered (ours)": room,
+        "Positive reflections, T60 delivered": replace(room, reflection=-room.wall_reflection),
+        "Negative reflections, Sabine walls": sabine,
+        "Positive reflections, Sabine walls": replace(room, reflection=-sabine.wall_reflection),
+    }
+
+
 def _srr_correlation(device: torch.device, seed: int) -> dict[str, dict[str, float]]:
-    parts = []
-    for heard in _recordings(Recipe(room=PAPER_ROOMS["small"], seed=seed), device):
-        near, far = heard.pair.near, heard.pair.far
-        ratio = near.norm(dim=-1) / far.norm(dim=-1)
-        signal_peaks = near.abs().amax(-1) / far.abs().amax(-1)
-        response_peaks = heard.scenes.near_rir.abs().amax(-1) / heard.scenes.far_rir.abs().amax(-1)
-        levels = torch.stack([ratio, ratio / signal_peaks, ratio / response_peaks]).log10()
-        parts.append(torch.cat([levels, heard.scenes.distance_m[None]]).cpu())
-    cases = (
-        "Levels as simulated (ours)",
-        "Each recording scaled to its peak",
-        "Each response scaled to its peak",
-    )
-    return {case: {"small": value} for case, value in zip(cases, np.corrcoef(torch.cat(parts, -1))[-1], strict=False)}
+    table: dict[str, dict[str, float]] = {}
+    scalings = ("As simulated", "Recordings scaled to their peaks", "Responses scaled to their peaks")
+    for case, walls in _wall_cases(PAPER_ROOMS["small"]).items():
+        parts = []
+        for heard in _recordings(Recipe(room=walls, seed=seed), device):
+            near, far = heard.pair.near, heard.pair.far
+            ratio = near.norm(dim=-1) / far.norm(dim=-1)
+            signal_peaks = near.abs().amax(-1) / far.abs().amax(-1)
+            response_peaks = heard.scenes.near_rir.abs().amax(-1) / heard.scenes.far_rir.abs().amax(-1)
+            levels = torch.stack([ratio, ratio / signal_peaks, ratio / response_peaks]).log10()
+            parts.append(torch.cat([levels, heard.scenes.distance_m[None]]).cpu())
+        table[case] = dict(zip(scalings, np.corrcoef(torch.cat(parts, -1))[-1, :-1], strict=True))
+    return table
 
 
 def _gcc_phat_error(signal: Signal, wide: Signal, device: torch.device, seed: int) -> dict[str, dict[str, float]]:
     table: dict[str, dict[str, float]] = {}
     for name, room in tqdm(PAPER_ROOMS.items(), desc=f"GCC-PHAT variants, {signal.name}", unit="room", leave=False):
-        sabine = replace(room, t60_model="sabine")
-        both = replace(room, reflection=-sabine.wall_reflection)
-        cases = {
-            "Negative reflections, T60 delivered (ours)": (room, signal, False),
-            "Positive reflections, T60 delivered": (replace(room, reflection=-room.wall_reflection), signal, False),
-            "Negative reflections, Sabine walls": (sabine, signal, False),
-            "Positive reflections, Sabine walls": (both, signal, False),
+        wall_cases = _wall_cases(room)
+        *_, both = wall_cases.values()
+        cases = {case: (walls, signal, False) for case, walls in wall_cases.items()} | {
             "The same at 48 kHz": (both, wide, False),
             "The same at 48 kHz, Hann-tapered frames": (both, wide, True),
         }

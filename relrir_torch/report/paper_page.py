@@ -13,7 +13,7 @@ from relrir_torch.report.style import label
 _FIGURES = {"white": ("Fig. 2", "Fig. 3", "white noise"), "speech": ("Fig. 4", "Fig. 5", "speech")}
 _DIFFERENCES = {
     "t60_correlation": "Correlation of T60 with distance, by the part of the decay fitted (small room; paper: +0.49)",
-    "srr_correlation": "Correlation of SRR with distance (paper: +0.29)",
+    "srr_correlation": "Correlation of SRR with distance (small room; paper: +0.29)",
     "gcc_phat_error_pct": "GCC-PHAT's relative error in % with white noise (paper: 11.7, 19.2, 23.7)",
     "gcc_phat_speech_error_pct": "GCC-PHAT's relative error in % with speech (paper: over 100)",
 }

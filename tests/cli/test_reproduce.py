@@ -79,6 +79,12 @@ def test_speech_at_48_khz_misleads_gcc_phat_until_its_frames_are_tapered(corpus,
     assert at_48_khz > 2 * max(at_16_khz, tapered)
 
 
+def test_positive_reflections_loosen_srr_from_distance(monkeypatch):
+    monkeypatch.setattr(differences, "N_POSITIONS", 60)
+    ours, *_, positive = (row["As simulated"] for row in differences._srr_correlation(torch.device("cpu"), 0).values())
+    assert 0 < positive < ours - 0.1
+
+
 def test_users_text_stays_text_in_a_page(tmp_path):
     page = Page("<b>")
     page.table("<b>", ["<b>"], [["<b>"]])
