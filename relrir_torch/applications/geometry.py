@@ -18,6 +18,7 @@ from relrir_torch.ranging.path import check_lengths, speed_of_sound_m_s
 from relrir_torch.ranging.timing import two_way_flight
 
 MAX_DEVICES = 32
+MAX_DISTANCES = MAX_DEVICES**2
 Distance = tuple[str, str, float]
 Anchors = Mapping[str, Sequence[float]]
 _SUSPECTS = 15
@@ -88,7 +89,7 @@ def locate_devices(
         spelling |= {_key(name): name for name in (a, b) if _key(name) not in spelling}
     keys, names = list(spelling), list(spelling.values())
     require(2 <= len(names) <= MAX_DEVICES, f"a layout takes 2 to {MAX_DEVICES} devices, got {len(names)}")
-    require(len(distances_m) <= MAX_DEVICES**2, f"a layout takes at most {MAX_DEVICES**2} distances")
+    require(len(distances_m) <= MAX_DISTANCES, f"a layout takes at most {MAX_DISTANCES} distances")
     fixed_m = np.full((len(names), dimensions), np.nan)
     for name, point_m in (anchors_m or {}).items():
         require(_key(name) in keys, f"the anchor {name} is none of the devices: {', '.join(names)}")

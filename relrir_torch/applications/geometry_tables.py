@@ -1,10 +1,11 @@
 """The tables that `relrir geometry` reads."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from relrir_torch.applications.geometry import Distance
-from relrir_torch.data.manifest import Entry, NoHeader, read_matrix, read_table
-from relrir_torch.errors import require
+from relrir_torch.applications.geometry import MAX_DEVICES, MAX_DISTANCES, Distance
+from relrir_torch.data.manifest import Entry, NoHeader, iter_table, read_matrix
+from relrir_torch.errors import InputError, require
 
 _PAIR_COLUMNS = (("a", "b"), ("from", "to"), ("device_a", "device_b"), ("near", "far"))
 _UNMEASURED = {"", "-", "na", "n/a", "nan"}
@@ -12,37 +13,54 @@ _UNMEASURED = {"", "-", "na", "n/a", "nan"}
 
 def read_distances(path: Path | str) -> list[Distance]:
     """A table of `a`, `b` (or `from`, `to`) and `distance_m`, or a square matrix. Empty cells are missing pairs."""
+    entries: Iterable[Entry]
     try:
-        entries = read_table(path, *([*pair, "distance_m"] for pair in _PAIR_COLUMNS))
-    except NoHeader:
+        entries = iter_table(path, *([*pair, "distance_m"] for pair in _PAIR_COLUMNS))
+    except NoHeader as error:
         if not (entries := read_matrix(path) or []):
-            raise
+            raise NoHeader(f"{error}, nor is it a square matrix with the same names along its top and left") from None
 
-    def names(entry: Entry) -> tuple[str, str]:
-        a, b = next(pair for pair in _PAIR_COLUMNS if set(pair) <= set(entry.cells))
-        return entry.text(a), entry.text(b)
-
-    measured = [entry for entry in entries if entry.cells["distance_m"].casefold() not in _UNMEASURED]
-    known = {name.casefold() for entry in measured for name in names(entry)}
-    for entry in entries:
-        for name in names(entry):
-            require(
-                name.casefold() in known,
-                f"the layout is not determined: {name} has no distance ({entry.where})",
-            )
     # A pair that is listed both ways with one value is one measurement, and must not outvote the others.
     pairs: dict[tuple[frozenset[str], float], Distance] = {}
-    for entry in measured:
-        key = frozenset(name.casefold() for name in names(entry)), entry.distance_m()
-        pairs.setdefault(key, (*names(entry), entry.distance_m()))
+    first_mentions: dict[str, Entry] = {}
+    for entry, a, b in _distinct(entries):
+        first_mentions.setdefault(a, entry)
+        first_mentions.setdefault(b, entry)
+        if entry.cells["distance_m"].casefold() not in _UNMEASURED:
+            length_m = entry.distance_m()
+            pairs.setdefault((frozenset((a.casefold(), b.casefold())), length_m), (a, b, length_m))
+        if max(len(pairs), len(first_mentions)) > MAX_DISTANCES:
+            raise InputError(
+                f"{path} lists too much: a layout takes 2 to {MAX_DEVICES} devices "
+                f"and at most {MAX_DISTANCES} distances"
+            )
+    measured = {name for names, _ in pairs for name in names}
+    for name, entry in first_mentions.items():
+        require(name.casefold() in measured, f"the layout is not determined: {name} has no distance ({entry.where})")
     return list(pairs.values())
+
+
+def _distinct(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str, str]]:
+    """Each entry with its two devices' names, unless it repeats an earlier one, as the lines of a log do."""
+    seen: set[tuple[str, ...]] = set()
+    columns: tuple[str, ...] = ()
+    for entry in entries:
+        columns = columns or next(pair for pair in _PAIR_COLUMNS if set(pair) <= entry.header.columns.keys())
+        a, b = columns
+        # The next cell counts too, since it may hold the digits after a decimal comma.
+        after_distance = entry.cells[entry.header.columns["distance_m"]]
+        content = entry.cells[a], entry.cells[b], entry.cells["distance_m"], after_distance
+        if content not in seen:
+            seen.add(content)
+            yield entry, entry.text(a), entry.text(b)
 
 
 def read_anchors(path: Path | str, dimensions: int = 3) -> dict[str, list[float]]:
     """A table of `name`, `x_m`, `y_m` and, in 3-D, `z_m`."""
     axes = ("x_m", "y_m", "z_m")[:dimensions]
     anchors_m: dict[str, list[float]] = {}
-    for entry in read_table(path, ["name", *axes]):
+    for entry in iter_table(path, ["name", *axes]):
         name, point_m = entry.text("name").casefold(), [entry.metres(axis) for axis in axes]
         require(anchors_m.setdefault(name, point_m) == point_m, f"{entry.where}: {name} is anchored in two places")
+        require(len(anchors_m) <= MAX_DEVICES, f"{path} has more anchors than the limit of {MAX_DEVICES} devices")
     return anchors_m

@@ -1,12 +1,14 @@
 """Reading tables as spreadsheets save them and people type them."""
 
 import csv
+import functools
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import zip_longest
 from pathlib import Path
 
 from relrir_torch.errors import InputError, require
@@ -15,6 +17,12 @@ MAX_BYTES = 10_000_000
 MAX_DISTANCE_M = 100.0
 _FREE_TEXT = {"note", "notes", "comment", "comments"}  # often left off a row, which hides an extra comma
 _SEPARATORS = ",;\t|"
+_WORD_GAP = re.compile(r"[\W_]+")
+_PLAIN_NUMBER = re.compile(r"\d+([.,]\d*)?")
+_MATRIX_NAMES = 99  # well past the devices of a layout, so that a matrix with too many is refused for that
+_MATRIX_LINES = 10_000  # room for those rows, however many empty lines were left between them
+
+Row = tuple[int, list[str]]  # a line number, and the cells as they were written
 
 
 class NoHeader(InputError):
@@ -22,27 +30,35 @@ class NoHeader(InputError):
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One row of a table: its cells by column name, and where it stands, for messages."""
+class Header:
+    """What the rows of a table share. `columns` maps each column's name to that of the next."""
 
     table: Path
-    line: int
-    cells: dict[str, str]
     separator: str
+    columns: Mapping[str, str]
+
+
+@dataclass(slots=True)
+class Entry:
+    """One row of a table: its cells by column name, and where it stands. A cell that was left off is empty."""
+
+    header: Header
+    line: int
+    cells: defaultdict[str, str]
 
     @property
     def where(self) -> str:
         """The file and line."""
-        return f"{self.table}, line {self.line}"
+        return f"{self.header.table}, line {self.line}"
 
     def text(self, column: str) -> str:
         """A cell that must not be empty."""
-        require(self.cells.get(column), f"{self.where}: {column} is empty")
+        require(self.cells[column], f"{self.where}: {column} is empty")
         return self.cells[column]
 
     def file(self, column: str) -> Path:
         """An existing file, relative to the table's folder."""
-        path = self.table.parent / Path(self.text(column).replace("\\", "/")).expanduser()
+        path = self.header.table.parent / Path(self.text(column).replace("\\", "/")).expanduser()
         require(path.is_file(), f"{self.where}: {column} names {path}, which does not exist")
         return path
 
@@ -53,37 +69,20 @@ class Entry:
             value = float(text.lstrip("'").removesuffix("m").replace(",", ".").replace("−", "-"))
         except ValueError:
             value = math.nan
-        following = next((b for a, b in pairwise(self.cells) if a == column), "")
-        require(
-            not (
-                self.separator == "," and text.isdigit() and following in _FREE_TEXT and self.cells[following].isdigit()
-            ),
-            f"{self.where}: {text},{self.cells.get(following)} may be a decimal comma: quote it, or separate with ';'",
-        )
+        following = self.header.columns[column]
+        if self.header.separator == "," and text.isdigit() and following in _FREE_TEXT:
+            require(
+                not self.cells[following].isdigit(),
+                f"{self.where}: {text},{self.cells[following]} may be a decimal comma: quote it, or separate with ';'",
+            )
         require(abs(value) <= MAX_DISTANCE_M, f"{self.where}: {column} is {text!r}, not metres up to 100")
         return value
 
     def distance_m(self, column: str = "distance_m") -> float:
         """A positive length."""
-        require(self.metres(column) > 0, f"{self.where}: {column} must be above 0, got {self.cells[column]}")
-        return self.metres(column)
-
-
-def _column_name(cell: str) -> str:
-    return re.sub(r"[\W_]+", "_", cell.casefold()).strip("_")
-
-
-def read_rows(path: Path, separator: str) -> list[tuple[int, list[str]]]:
-    """The non-empty rows of a UTF-8 table, with their line numbers."""
-    try:
-        require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than the limit of {MAX_BYTES} bytes")
-        reader = csv.reader(io.StringIO(path.read_text("utf-8-sig")), delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
-    except (OSError, csv.Error) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
-    return [(line, cells) for line, cells in rows if any(cells)]
+        length_m = self.metres(column)
+        require(length_m > 0, f"{self.where}: {column} must be above 0, got {self.cells[column]}")
+        return length_m
 
 
 def read_table(path: Path | str, *layouts: Sequence[str]) -> list[Entry]:
@@ -91,50 +90,126 @@ def read_table(path: Path | str, *layouts: Sequence[str]) -> list[Entry]:
 
     Separator, letter case, column order, titles above the header and empty rows make no difference.
     """
+    return list(iter_table(path, *layouts))
+
+
+def iter_table(path: Path | str, *layouts: Sequence[str]) -> Iterator[Entry]:
+    """`read_table` row by row, for callers that stop at a limit of their own."""
     path = Path(path)
+    text = _read_text(path)
+    # Naming every cell of a large file under each separator would take minutes. A header holds the
+    # longest name of its layout, so only rows with that name are looked at, and none after the last.
+    telling_names = {max(columns, key=len) for columns in layouts}
+    telling = re.compile("|".join(name.replace("_", _WORD_GAP.pattern) for name in telling_names))
+    last_line, n_columns = _last_line_with(telling, text.casefold()), min(map(len, layouts))
+    column_name = functools.cache(_column_name)
     for separator in _SEPARATORS:
-        rows = read_rows(path, separator)
-        for place, (_, header) in enumerate(rows):
-            names = [_column_name(cell) for cell in header]
-            if any(set(columns) <= set(names) for columns in layouts):
-                return _entries(path, names, rows[place + 1 :], separator)
+        if not last_line or (n_columns > 1 and separator not in text):
+            continue
+        rows = _rows(path, text, separator)
+        for line, cells in rows:
+            if len(cells) >= n_columns and telling.search(" ".join(cells).casefold()):
+                names = list(map(column_name, cells))
+                if any(map(set(names).issuperset, layouts)):
+                    return _entries(path, names, rows, separator)
+            if line >= last_line:
+                break
     raise NoHeader(f"{path} has no header row with the columns {', '.join(layouts[0])}")
 
 
 def read_matrix(path: Path | str) -> list[Entry] | None:
     """A square table with the same names along its top and its left, as entries of `a`, `b` and `distance_m`."""
-    for separator in _SEPARATORS:
-        rows = read_rows(Path(path), separator)
-        for place, (_, (_, *header)) in enumerate(rows):
-            names, body = [name for name in header if name], rows[place + 1 : place + 100]
-            if (
-                len(names) > 1
-                and len(names) == len(body)
-                and all(name.casefold() == cells[0].casefold() for name, (_, cells) in zip(names, body, strict=True))
+    path = Path(path)
+    # Titles may come before a matrix but nothing comes after it, so the file's end is enough.
+    text = _read_text(path)
+    last_break = text.find("\n", len(text.rstrip(_SEPARATORS + " \n")))
+    text = text if last_break < 0 else text[:last_break]  # spreadsheets save empty rows by the thousand
+    ending = "\n".join(text.rsplit("\n", _MATRIX_LINES)[-_MATRIX_LINES:])
+    n_skipped = text.count("\n") - ending.count("\n")
+    for separator in (each for each in _SEPARATORS if each in ending):
+        last_rows = deque(_rows(path, ending, separator), _MATRIX_NAMES + 1)
+        rows = [(n_skipped + line, list(map(str.strip, cells))) for line, cells in last_rows]
+        for place, (_, top) in enumerate(rows):
+            names, body = list(filter(None, top[1:])), rows[place + 1 :]
+            if len(names) == len(body) > 1 and all(
+                name.casefold() == cells[0].casefold() for name, (_, cells) in zip(names, body, strict=True)
             ):
-                for line, cells in body:
-                    require(not any(cells[len(names) + 1 :]), f"{path}, line {line} has more cells than the header")
-                return [
-                    Entry(Path(path), line, {"a": a, "b": b, "distance_m": cell}, separator)
-                    for a, (line, cells) in zip(names, body, strict=True)
-                    for b, cell in zip(names, cells[1:], strict=False)
-                    if a != b
-                ]
+                require(
+                    not _is_row_of_distances([top[0], *names]),
+                    f"{path} is a matrix without names: put the devices' names along its top and its left",
+                )
+                return _matrix_entries(path, names, body, separator)
     return None
 
 
-def _entries(path: Path, names: list[str], rows: list[tuple[int, list[str]]], separator: str) -> list[Entry]:
-    named = [name for name in names if name]
+def _read_text(path: Path) -> str:
+    try:
+        require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than the limit of {MAX_BYTES} bytes")
+        return path.read_text("utf-8-sig")
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+
+
+def _rows(path: Path, text: str, separator: str) -> Iterator[Row]:
+    """The rows that are not empty."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in filter(any, reader):
+            if not "".join(cells).isspace():
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+
+
+def _last_line_with(pattern: re.Pattern[str], text: str) -> int:
+    """The number of the line on which the last match begins, or 0 if there is none."""
+    last = deque(pattern.finditer(text), 1)
+    return text.count("\n", 0, last[0].start()) + 1 if last else 0
+
+
+def _column_name(cell: str) -> str:
+    return _WORD_GAP.sub("_", cell.casefold()).strip("_")
+
+
+def _header(path: Path, names: Sequence[str], separator: str) -> Header:
+    distinct = list(dict.fromkeys(names))
+    return Header(path, separator, dict(zip_longest(distinct, distinct[1:], fillvalue="")))
+
+
+def _entries(path: Path, names: list[str], rows: Iterator[Row], separator: str) -> Iterator[Entry]:
+    named = list(filter(None, names))
     require(len(set(named)) == len(named), f"{path} names a column twice in its header")
-    width = names.index(named[-1]) + 1
-    entries = []
-    for line, cells in rows:
-        if [_column_name(cell) for cell in cells[:width]] == names[:width]:
+    header, width, is_empty = _header(path, names, separator), names.index(named[-1]) + 1, True
+    last_word = named[-1].rpartition("_")[-1]
+    for line, written in rows:
+        cells = list(map(str.strip, written))
+        may_be_header = len(cells) >= width and last_word in cells[width - 1].casefold()
+        if may_be_header and all(_column_name(cell) == name for cell, name in zip(cells, names[:width], strict=False)):
             continue  # the header again, from joined files
-        require(
-            not any(cells[width:]),
-            f"{path}, line {line} has more cells than the header: quote decimal commas, or separate with ';'",
-        )
-        entries.append(Entry(path, line, dict(zip(names, [*cells, *[""] * width], strict=False)), separator))
-    require(entries, f"{path} has a header but no rows")
-    return entries
+        if any(cells[width:]):
+            raise InputError(
+                f"{path}, line {line} has more cells than the header: quote decimal commas, or separate with ';'"
+            )
+        is_empty = False
+        yield Entry(header, line, defaultdict(str, zip(names, cells, strict=False)))
+    require(not is_empty, f"{path} has a header but no rows")
+
+
+def _is_row_of_distances(cells: list[str]) -> bool:
+    """Whether a matrix's top row is a zero and then lengths, which symmetry repeats down the left like names."""
+    counts_devices = cells == [str(number) for number in range(len(cells))]
+    return not counts_devices and not cells[0].strip("0.,") and all(map(_PLAIN_NUMBER.fullmatch, cells))
+
+
+def _matrix_entries(path: Path, names: list[str], body: list[Row], separator: str) -> list[Entry]:
+    header = _header(path, ("a", "b", "distance_m"), separator)
+    for line, cells in body:
+        require(not any(cells[len(names) + 1 :]), f"{path}, line {line} has more cells than the header")
+    return [
+        Entry(header, line, defaultdict(str, a=a, b=b, distance_m=cell))
+        for a, (line, cells) in zip(names, body, strict=True)
+        for b, cell in zip(names, cells[1:], strict=False)
+        if a != b
+    ]

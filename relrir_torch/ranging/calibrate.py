@@ -2,6 +2,7 @@
 
 import pathlib
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from tqdm import tqdm
 
 from relrir_torch.data.dataset import join_rows
 from relrir_torch.data.folds import take
-from relrir_torch.data.manifest import read_table
+from relrir_torch.data.manifest import iter_table
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate.rows import Rows
 from relrir_torch.models import Model, ProfileRidge, RirNet, RoomCalibration, load_model, save_model
@@ -96,7 +97,7 @@ def calibrate(
         overwrite or not (out_dir / "model.json").exists(),
         f"{out_dir} holds a model: replace it with --force",
     )
-    entries = read_table(manifest, ["near", "far", "distance_m"])
+    entries = list(islice(iter_table(manifest, ["near", "far", "distance_m"]), MAX_RECORDINGS + 1))
     require(len(entries) <= MAX_RECORDINGS, f"{manifest} has more than the limit of {MAX_RECORDINGS} rows")
     files = [(entry.file("near"), entry.file("far") if entry.cells["far"] else None) for entry in entries]
     distance_m = np.array([entry.distance_m() for entry in entries], np.float32)

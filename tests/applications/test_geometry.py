@@ -76,6 +76,36 @@ def test_a_square_matrix_is_read_too(tmp_path):
     assert read_distances(tmp_path / "m.csv") == [("a", "b", 3), ("a", "c", 5), ("b", "c", 4)]
 
 
+def test_a_matrix_needs_names_which_may_be_numbers(tmp_path):
+    (tmp_path / "m.csv").write_text("0,3.5,5\n3.5,0,4\n5,4,0\n")
+    with pytest.raises(InputError, match="matrix without names"):
+        read_distances(tmp_path / "m.csv")
+    for top in (",1,2", "0,1,2"):
+        (tmp_path / "m.csv").write_text(f"{top}\n1,0,4\n2,4,0\n")
+        assert read_distances(tmp_path / "m.csv") == [("1", "2", 4)]
+
+
+def test_a_matrix_is_found_among_many_titles_and_empty_rows(tmp_path):
+    titles, padding = "a title\n" * 20_000, ";;\n" * 20_000
+    (tmp_path / "m.csv").write_text(f"{titles};a;b\na;0;3\n\nb;;\n{padding}")
+    assert read_distances(tmp_path / "m.csv") == [("a", "b", 3)]
+    (tmp_path / "m.csv").write_text(f"{titles};a;b\na;0;3\n\nb;far;\n{padding}")
+    with pytest.raises(InputError, match="line 20004: distance_m is 'far'"):
+        read_distances(tmp_path / "m.csv")
+
+
+def test_a_log_may_repeat_itself_but_reading_stops_at_the_limit(tmp_path):
+    (tmp_path / "d.csv").write_text("a,b,distance_m\n" + "x,y,1\nY,X,1.0\nx,y,2\n" * 1000)
+    assert read_distances(tmp_path / "d.csv") == [("x", "y", 1), ("x", "y", 2)]
+    lines = [f"x,y,{1 + k / 1000}" for k in range(1025)]
+    (tmp_path / "d.csv").write_text("\n".join(["a,b,distance_m", *lines, "never,read,this,far"]))
+    with pytest.raises(InputError, match="at most 1024 distances"):
+        read_distances(tmp_path / "d.csv")
+    (tmp_path / "d.csv").write_text("a,b,distance_m,notes\nx,y,1,\nx,y,1,5")
+    with pytest.raises(InputError, match="line 3: 1,5 may be a decimal comma"):
+        read_distances(tmp_path / "d.csv")
+
+
 def test_the_command_reads_unsynchronised_recordings(relrir, tmp_path):
     truth_m = np.array([[1, 1, 1], [5, 1.5, 1], [4, 3.8, 1], [1.5, 3, 1.0]])
     heard, rms = take_turns([noise(3, k) for k in range(4)], between(truth_m), RATE // 2)

@@ -71,3 +71,24 @@ def test_measured_rooms_are_folds_with_or_without_a_near_response(tmp_path):
     before = room.fingerprint
     soundfile.write(tmp_path / "two.wav", torch.ones(9), 48_000)
     assert MeasuredRooms(manifest=manifest).fingerprint != before
+
+
+def test_a_header_is_found_below_any_number_of_titles_and_across_a_line_break(tmp_path):
+    titles = "file and distance (m), by tape\n" * 20_000
+    assert read(tmp_path, titles + 'File;"Distance\n(m)"\na.wav;1,5') == [("a.wav", 1.5)]
+    with pytest.raises(InputError, match="line 20003: distance_m is empty"):
+        read(tmp_path, titles + 'File;"Distance\n(m)"\na.wav')
+
+
+@pytest.mark.parametrize("filling", ["1\n", "1,", "1,2;3\t4|5\n"])
+def test_rows_that_cannot_be_the_header_are_not_parsed(tmp_path, filling):
+    # The closing cell is too long for the parser, which would say so if it got there.
+    with pytest.raises(InputError, match="no header row"):
+        read(tmp_path, "path,distance_m\nx\n" + filling * 1000 + "\n" + "x" * 200_000)
+
+
+def test_short_rows_do_not_take_the_width_of_the_header(tmp_path):
+    extras = ",".join(f"extra{k}" for k in range(1000))
+    (tmp_path / "t.csv").write_text(f"file,distance_m,{extras}\na.wav,2")
+    (entry,) = read_table(tmp_path / "t.csv", ["file", "distance_m"])
+    assert len(entry.cells) == 2 and entry.distance_m() == 2 and entry.cells["extra999"] == ""
