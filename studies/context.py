@@ -61,7 +61,7 @@ class Context:
     def rows(self, overrides: str, columns: Sequence[str]) -> Rows:
         """Generate and load a data set."""
         dataset = self.dataset(overrides)
-        dataset.generate(resolve_device("auto"))
+        dataset.generate(dataset.recipe.estimator.choose_device("auto", dataset.recipe.n_taps))
         return dataset.load(columns)
 
     def train(self, overrides: str) -> tuple[Figures, Path]:

@@ -13,7 +13,6 @@ import pydantic
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
-from relrir_torch.audio.corpus import load_corpus
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate import FixedRoom, Recipe, Speech
 from relrir_torch.models import Model
@@ -88,7 +87,11 @@ def build_recipe(config: Config) -> Recipe:
     room.check(Speech.simulation_rate_hz, False)
 
     talks = config["devices"].get("talker_db") is not None
-    corpus = load_corpus(source, cache_dir(config)) if speaks or talks else None
+    corpus = None
+    if speaks or talks:
+        from relrir_torch.audio.corpus import load_corpus  # other signals do without the sound-file packages
+
+        corpus = load_corpus(source, cache_dir(config))
     signal = build("signal", signal_settings, **({"corpus": corpus} if speaks else {}))
     devices = build("devices", config["devices"], talker_corpus=corpus if talks else None)
     settings = pick(config, "snr_db", "decay_fit_db", "seed")

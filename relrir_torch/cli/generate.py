@@ -11,9 +11,10 @@ from relrir_torch.device import resolve_device
 def generate(composed: DictConfig) -> None:
     """One part."""
     config = plain(composed)
-    device = resolve_device(job_device(config))
+    resolve_device(config["device"])  # before the corpus, which can take minutes
     n_positions, part, n_parts = (checked(key, config[key], int) for key in ("n_positions", "part", "n_parts"))
     dataset = Dataset(build_recipe(config), n_positions, cache_dir(config))
+    device = dataset.recipe.estimator.choose_device(job_device(config), dataset.recipe.n_taps)
     print(f"Made {dataset.generate(device, part, n_parts)} rows in {dataset.folder}")
 
 

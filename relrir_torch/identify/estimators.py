@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
+from relrir_torch.device import resolve_device
 from relrir_torch.dsp import delay
 from relrir_torch.errors import InputError, require
-from relrir_torch.identify.adaptive.backends import choose_backend
+from relrir_torch.identify.adaptive.backends import choose_backend, choose_device
 from relrir_torch.identify.adaptive.dispatch import MAX_TAPS, ipnlms
 from relrir_torch.identify.adaptive.schedule import check_step_size
 from relrir_torch.identify.ipmdf import ipmdf
@@ -52,6 +53,14 @@ class Estimator(ABC):
         check_finite(near=pair.near, far=pair.far)
         return whiten(replace(pair, far=delay(pair.far, self.lead_taps)).trimmed(), self.whitening)
 
+    def choose_device(self, name: str | torch.device, n_taps: int) -> torch.device:
+        """The device for a job with this estimator: the one named, or for "auto" the faster one.
+
+        Raises:
+            InputError: The named device is missing, or lacks the kernel that this estimator needs.
+        """
+        return resolve_device(name)
+
     def backend_name(self, device: torch.device, n_taps: int) -> str:
         """What does the arithmetic on that device."""
         return "torch"
@@ -95,8 +104,11 @@ class Ipnlms(_Adaptive):
         super().__post_init__()
         require((self.delta or 0) >= 0 and self.eps > 0, "estimator.delta and estimator.eps must be positive")
 
+    def choose_device(self, name: str | torch.device, n_taps: int) -> torch.device:
+        return choose_device(name, self.backend, n_taps)
+
     def backend_name(self, device: torch.device, n_taps: int) -> str:
-        return choose_backend(self.backend, device, torch.float32, n_taps)
+        return choose_backend(self.backend, self.choose_device(device, n_taps), torch.float32, n_taps)
 
     def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
         return ipnlms(

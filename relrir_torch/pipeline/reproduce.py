@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from relrir_torch import environment
 from relrir_torch.data import feature_table
 from relrir_torch.data.dataset import Dataset, join_rows
 from relrir_torch.data.folds import take
-from relrir_torch.device import resolve_device
+from relrir_torch.device import resolve_device, triton_obstacle
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate import FixedRoom, Recipe, Rows, Speech
 from relrir_torch.generate.recipe import GENERATOR_VERSION
@@ -75,6 +77,8 @@ class Reproduction:
                     (self.tables_dir / f"{name}.parquet").is_file(),
                     f"{self.tables_dir} has no {name}.parquet",
                 )
+            else:
+                recipe.estimator.choose_device(self.device, recipe.n_taps)
 
 
 def _table(job: Reproduction, name: str, recipe: Recipe) -> tuple[Rows, dict[str, Any]]:
@@ -98,7 +102,7 @@ def _extend_table(path: Path, recipe: Recipe, n_positions: int, job: Reproductio
     if n_kept >= n_positions:
         return
     dataset = Dataset(recipe, n_positions, job.cache_dir, skip=n_kept)
-    dataset.generate(resolve_device(job.device))
+    dataset.generate(recipe.estimator.choose_device(job.device, recipe.n_taps))
     added = dataset.load([*feature_table.COLUMNS, "made_on"])
     made_on.update(added.pop("made_on").tolist())
     about = {**describe_signal(recipe), "recipe": recipe.identity(), "made_on": sorted(made_on)}
@@ -127,10 +131,12 @@ def run_reproduction(job: Reproduction) -> dict[str, dict[str, Any]]:
         compute = functools.partial(condition_statistics, rows, job.models, *runs, device, seed)
         inputs = [{key: hashlib.sha256(column.data).hexdigest() for key, column in rows.items()}, settings, runs, seed]
         statistics[name] = about | _remembered(job.out_dir / "statistics" / f"{name}.json", inputs, compute)
+    # The figures below run the default IPNLMS whatever the conditions do, so they follow its kernel.
+    figures_device = torch.device("cpu") if device.type == "cpu" or triton_obstacle(device) else device
     differences = None
     if job.differences:
         corpus = next((each.signal.corpus for each in recipes.values() if isinstance(each.signal, Speech)), None)
-        compute = functools.partial(explain_differences, job.cache_dir, device, seed, corpus)
+        compute = functools.partial(explain_differences, job.cache_dir, figures_device, seed, corpus)
         inputs = [GENERATOR_VERSION, seed, corpus and corpus.fingerprint]
         differences = _remembered(job.out_dir / "statistics" / "differences.json", inputs, compute)
 
@@ -148,7 +154,7 @@ def run_reproduction(job: Reproduction) -> dict[str, dict[str, Any]]:
         RESULTS_VERSION,
     )
     write_paper_page(
-        job.out_dir / "report.html", statistics, convergence(device, seed), differences, headline["hardware"]
+        job.out_dir / "report.html", statistics, convergence(figures_device, seed), differences, headline["hardware"]
     )
     return statistics
 

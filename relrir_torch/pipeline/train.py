@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ import torch
 from relrir_torch import environment
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.folds import floor_block_folds, split_for_run, take
-from relrir_torch.data.measured import MeasuredRooms
 from relrir_torch.device import resolve_device
 from relrir_torch.errors import require
 from relrir_torch.generate import PAPER_ROOMS, FixedRoom, Recipe, Rows, Speech
@@ -27,6 +26,9 @@ from relrir_torch.report.style import save_figure
 from relrir_torch.report.tables import text_table, write_csv
 from relrir_torch.report.tracking import log_results
 from relrir_torch.storage import write_json
+
+if TYPE_CHECKING:  # it needs the sound-file packages, which white noise in a simulated room does not
+    from relrir_torch.data.measured import MeasuredRooms
 
 RESULTS_VERSION = 1
 MIN_POSITIONS = 20
@@ -59,7 +61,7 @@ class Experiment:
     device: str = "auto"
 
     def __post_init__(self) -> None:
-        resolve_device(self.device)
+        self.generation_device()
         n_rows, room = self.dataset.n_positions, self.recipe.room
         require(n_rows >= MIN_POSITIONS, f"n_positions must be at least {MIN_POSITIONS}, to fill ten folds")
         require(1 <= self.n_runs <= N_FOLDS, f"n_runs must be 1 to {N_FOLDS}, got {self.n_runs}")
@@ -77,6 +79,10 @@ class Experiment:
         """The rows that it needs."""
         return Dataset(self.recipe, self.n_positions, self.cache_dir)
 
+    def generation_device(self) -> torch.device:
+        """Where rows are made. Under "auto" that can be the CPU while the models train on a GPU."""
+        return self.recipe.estimator.choose_device(self.device, self.recipe.n_taps)
+
 
 def describe_signal(recipe: Recipe) -> dict[str, Any]:
     """The signal's name and, for speech, its corpus and whether that is synthetic."""
@@ -90,7 +96,7 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, A
     recipe, dataset, device = experiment.recipe, experiment.dataset, resolve_device(experiment.device)
     experiment.out_dir.mkdir(parents=True, exist_ok=True)
     started = time.perf_counter()
-    n_generated = dataset.generate(device)
+    n_generated = dataset.generate(experiment.generation_device())
     generated = time.perf_counter()
     rows = dataset.load({*BASE_COLUMNS, "made_on", *(name for m in experiment.models.values() for name in m.columns)})
     if experiment.split == "blocks":
@@ -120,8 +126,9 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, A
         "dataset": {"key": dataset.key, "n_generated": n_generated, "recipe": recipe.identity()},
         "seconds": {"generation": generated - started, "models": time.perf_counter() - generated},
     }
-    if isinstance(recipe.room, MeasuredRooms):
-        results["tested_rooms"] = [recipe.room.room_names[fold] for fold in np.unique(rows["fold"])]
+    if recipe.room.measured:
+        room_names = cast("MeasuredRooms", recipe.room).room_names
+        results["tested_rooms"] = [room_names[fold] for fold in np.unique(rows["fold"])]
     results["figures"] = _write_outputs(experiment, rows, evaluation)
     write_json(experiment.out_dir / "results.json", results, RESULTS_VERSION)
     if wandb_run:

@@ -140,9 +140,9 @@ def test_gradients_fall_back_on_the_reference():
 
 def test_without_triton_cuda_takes_the_slow_path_and_says_so(monkeypatch, caplog):
     gpu = torch.device("cuda"), torch.float32, 8000
-    monkeypatch.setattr(backends, "_has_triton", lambda: True)
+    monkeypatch.setattr(backends, "triton_obstacle", lambda device: "")
     assert backends.choose_backend("auto", *gpu) == "triton"
-    monkeypatch.setattr(backends, "_has_triton", lambda: False)
+    monkeypatch.setattr(backends, "triton_obstacle", lambda device: "Triton is not installed")
     assert backends.choose_backend("auto", *gpu) == "reference"
     assert "Triton is not installed" in caplog.text
     with pytest.raises(InputError, match="Triton is not installed"):
