@@ -1,0 +1,55 @@
+"""Every signal, room, estimator and device preset, as the command line would give them."""
+
+from pathlib import Path
+
+import torch
+
+from relrir_torch.audio.files import write_audio
+from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.generate import Recipe
+from tests.scenes import RATE, SPACING_M, SPEAKER_M, at_distance, responses
+
+# Overrides by name. Wiener stands in wherever the estimator is not the point, because it is the cheapest.
+RECIPES = {
+    "ipnlms": "room=small signal=white estimator=ipnlms devices=ideal",
+    "nlms": "estimator=nlms estimator.whitening=emphasis",
+    "ipmdf": "estimator=ipmdf",
+    "wiener": "room=medium estimator=wiener",
+    "oracle": "room=fixed room.size_m=[4,3,2.5] room.t60_s=0.2 estimator=oracle",
+    "speech": "room=large signal=speech",
+    "inaudible": "signal=inaudible estimator=wiener",
+    "random": "room=random estimator=wiener",
+    "furnished": "room=furnished estimator=wiener",
+    "measured": "room=measured estimator=wiener",
+    "consumer": "devices=consumer estimator=wiener",
+    "consumer-inaudible": "devices=consumer signal=inaudible estimator=wiener",
+    "talker": "devices.talker_db=-10 estimator=wiener",
+    "talker-random": "room=random devices.talker_db=-10 estimator=wiener",
+    "blocked": "devices.blocked_db=10 estimator=wiener",
+    "near_played": "devices.near_played_share=0.5 estimator=wiener",
+}
+_SHORT_S, _SHORT_ALIGNED_S = 1.2, 2.5  # just over the longest filter, and the least that can be aligned
+
+
+def _write_measured_rooms(folder: Path) -> Path:
+    """A manifest of six responses in three rooms, half of them with a near response."""
+    near_m = torch.tensor(SPEAKER_M) + torch.tensor([0, 0, SPACING_M])
+    lines = ["file,near_file,room,distance_m"]
+    for line in range(6):
+        room, distance_m = line // 2, 1 + 0.4 * line
+        near, far = responses(SPEAKER_M, torch.stack([near_m, at_distance(distance_m)]), t60_s=0.2 + 0.05 * room)
+        for name, response in {"near": near, "far": far}.items():
+            write_audio(folder / f"{name}{line}.wav", response[64:] / 2, RATE)  # files start at time zero
+        lines.append(f"far{line}.wav,{f'near{line}.wav' if line % 2 else ''},room {room},{distance_m}")
+    (folder / "rooms.csv").write_text("\n".join(lines))
+    return folder / "rooms.csv"
+
+
+def build(overrides: str, folder: Path, full_length: bool = False) -> Recipe:
+    """The recipe for a command line, with a short signal unless `full_length`. Its files go into `folder`."""
+    words = [*overrides.split(), f"cache_dir={folder}"]
+    if "room=measured" in words and "room.manifest=" not in overrides:
+        words.append(f"room.manifest={_write_measured_rooms(folder)}")
+    if not full_length:
+        words.insert(0, f"signal.duration_s={_SHORT_ALIGNED_S if 'devices=consumer' in words else _SHORT_S}")
+    return build_recipe(compose("generate", words))
