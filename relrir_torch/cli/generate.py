@@ -3,7 +3,7 @@
 from omegaconf import DictConfig
 
 from relrir_torch.cli.config import build_recipe, cache_dir, checked, plain
-from relrir_torch.cli.launch import job_device, launch
+from relrir_torch.cli.launch import job_gpu, launch
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.device import resolve_device
 
@@ -14,8 +14,9 @@ def generate(composed: DictConfig) -> None:
     resolve_device(config["device"])  # before the corpus, which can take minutes
     n_positions, part, n_parts = (checked(key, config[key], int) for key in ("n_positions", "part", "n_parts"))
     dataset = Dataset(build_recipe(config), n_positions, cache_dir(config))
-    device = dataset.recipe.estimator.choose_device(job_device(config), dataset.recipe.n_taps)
-    print(f"Made {dataset.generate(device, part, n_parts)} rows in {dataset.folder}")
+    with job_gpu(config):
+        device = dataset.recipe.estimator.choose_device(config["device"], dataset.recipe.n_taps)
+        print(f"Made {dataset.generate(device, part, n_parts)} rows in {dataset.folder}")
 
 
 def main() -> None:

@@ -6,20 +6,20 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import hydra
-import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from relrir_torch.cli.config import CONF_DIR, Config
+from relrir_torch.cli.config import CONF_DIR, Config, cache_dir
 from relrir_torch.cli.failure import one_line_errors
 from relrir_torch.errors import InputError
+from relrir_torch.pipeline.gpu_claims import claimed_gpu
 
 
 def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
@@ -79,8 +79,6 @@ def job_dir() -> Path:
     return Path(HydraConfig.get().runtime.output_dir)
 
 
-def job_device(config: Config) -> str:
-    """The configured device, except that a sweep's jobs take turns over the machine's GPUs."""
-    if config["device"] in ("auto", "cuda") and in_sweep() and torch.cuda.device_count() > 1:
-        return f"cuda:{int(HydraConfig.get().job.num) % torch.cuda.device_count()}"
-    return str(config["device"])
+def job_gpu(config: Config) -> AbstractContextManager[None]:
+    """In a sweep, a claim on a free GPU for the block, in which "auto" and "cuda" then mean that GPU."""
+    return claimed_gpu(str(config["device"]), cache_dir(config) / "gpu_claims") if in_sweep() else nullcontext()

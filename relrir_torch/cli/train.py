@@ -19,7 +19,7 @@ from relrir_torch.cli.config import (
     pick,
     plain,
 )
-from relrir_torch.cli.launch import in_sweep, job_device, job_dir, launch
+from relrir_torch.cli.launch import in_sweep, job_dir, job_gpu, launch
 from relrir_torch.cli.sweep import SweepWatcher, sweep_job
 from relrir_torch.device import resolve_device
 from relrir_torch.errors import require
@@ -51,13 +51,13 @@ def train(composed: DictConfig) -> float | None:
     """One job. Returns the first model's mean relative error, for sweepers that optimise."""
     with sweep_job(composed.sweep_id) if in_sweep() else nullcontext():
         config, out_dir = plain(composed), job_dir()
-        config["device"] = job_device(config)
         logger = build("logger", config["logger"]) if config["logger"] else None
         if logger and in_sweep():
             logger = replace(logger, group=logger.group or config["sweep_id"])
         # Alone, bad input should leave no run behind. In a sweep, it should show as a failed one.
         experiment = None if in_sweep() else build_experiment(config, out_dir)
-        with tracked(logger, " ".join(HydraConfig.get().overrides.task) or "defaults", config, out_dir) as run:
+        name = " ".join(HydraConfig.get().overrides.task) or "defaults"
+        with tracked(logger, name, config, out_dir) as run, job_gpu(config):
             results = run_experiment(experiment or build_experiment(config, out_dir), run)
         write_text(out_dir / "config.yaml", OmegaConf.to_yaml(config))
         print(f"\n{results_text(results)}\n\nWritten to {out_dir}")

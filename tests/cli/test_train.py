@@ -114,6 +114,16 @@ def test_launchers_spread_the_shards_of_one_data_set(relrir, tmp_path, launcher)
     assert len(list(tmp_path.glob("datasets/*/*.npz"))) == 2 and "Made 0 rows" in relrir("generate", *scene)[1]
 
 
+def test_the_network_trains_on_white_noise_without_the_large_or_the_sound_file_packages(tmp_path):
+    absent = ["xgboost", "shap", "wandb", "soundfile", "av", "webrtcvad", "pyarrow"]
+    words = [*TINY.split()[:-1], "model=dnn", f"out_dir={tmp_path}", f"cache_dir={tmp_path}"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); from relrir_torch.cli.train import main; main()"
+    (tmp_path / "train.py").write_text(code)
+    run = subprocess.run([sys.executable, tmp_path / "train.py", *words], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert "dnn" in results(tmp_path)["relative_error_pct"]
+
+
 def test_the_wheel_trains_from_any_folder(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "-nw", "-o", tmp_path, ROOT], check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
