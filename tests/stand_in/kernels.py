@@ -6,7 +6,6 @@ itself computes nothing, and a CPU twin that takes the same arguments then fills
 
 import dataclasses
 import importlib
-import importlib.util
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -116,7 +115,5 @@ def install() -> None:
     relrir_torch.device._build_obstacle = lambda: ""
     triton_probe.launch = lambda device: None
     for launcher, twin in TWINS.items():
-        if not importlib.util.find_spec(f"relrir_torch.{launcher.split(':')[0]}"):
-            continue
         module, function = _locate(launcher)
         setattr(module, function, with_twin(getattr(module, function), getattr(*_locate(twin))))

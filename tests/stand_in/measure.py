@@ -18,7 +18,7 @@ class Measurement:
         rows: The whole batch's.
         first: The whole batch, with whatever is done once, such as uploading a table.
         whole: The whole batch again.
-        halves: Each half. A loop that runs until every row has converged takes as long for the whole
+        halves: Each half. A loop that runs until every row has converged takes about as long for the whole
             batch as for its slower half, so comparing with that half leaves only the growth with rows.
     """
 

@@ -1,0 +1,105 @@
+"""What the tests do inside the stand-in's process, besides measuring recipes."""
+
+import functools
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+
+from relrir_torch.cli.main import main
+from relrir_torch.data.dataset import Dataset
+from relrir_torch.device import triton_obstacle
+from relrir_torch.generate import Recipe, Rows, generate_rows
+from relrir_torch.generate.recordings import record
+from relrir_torch.identify import ipnlms
+from relrir_torch.models import DenseNetwork, Xgboost
+from tests.stand_in import kernels, runtime
+from tests.stand_in.ledger import LEDGER, Usage
+from tests.stand_in.runtime import DEVICE
+
+
+def _evaluate(expression: str) -> Usage:
+    on_device, on_host = torch.ones(256, device=DEVICE), torch.ones(256)
+    with torch.cuda.stream(torch.cuda.Stream(DEVICE)), LEDGER.recording() as usage:
+        eval(expression, {"torch": torch, "on_device": on_device, "on_host": on_host, "DEVICE": DEVICE})
+    return usage
+
+
+def evaluate(expression: str) -> Usage:
+    """The usage of an expression in `on_device` and `on_host`, 256 ones each, on a new thread and stream."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_evaluate, expression).result()
+
+
+def compile_launches(recipe: Recipe, long_filter_taps: int) -> list[str]:
+    """Compile every kernel that a batch and one long filter launch, from the launches' own arguments.
+
+    Returns the names of the kernels for which there is then machine code.
+    """
+    signal = torch.ones(2, 10, device=DEVICE)
+    with kernels.compiling() as compiled:
+        generate_rows(recipe, range(2), DEVICE)
+        ipnlms(signal, signal, n_taps=long_filter_taps, backend="triton")
+    return [kernel.name for kernel in compiled if kernel.asm["cubin"]]
+
+
+def generate_without_triton(recipe: Recipe, n_rows: int) -> Rows:
+    """A batch on a machine that has no C compiler, where any Triton launch fails."""
+    triton_obstacle.cache_clear()
+    try:
+        with (
+            mock.patch("relrir_torch.device._build_obstacle", return_value="no C compiler"),
+            mock.patch("triton.JITFunction.run", side_effect=RuntimeError("Failed to find C compiler")),
+        ):
+            return generate_rows(recipe, range(n_rows), DEVICE)
+    finally:
+        triton_obstacle.cache_clear()
+
+
+def generate_data_set(recipe: Recipe, n_positions: int, cache_dir: Path) -> Rows:
+    """Fill a cache from the stand-in, with the threads and streams that `Dataset` uses on a GPU."""
+    dataset = Dataset(recipe, n_positions, cache_dir)
+    dataset.generate(DEVICE)
+    return dataset.load()
+
+
+def gpurir_devices(recipe: Recipe) -> list[int]:
+    """The current device at each call to a mock gpuRIR, for a batch in the recipe's room."""
+    indices = []
+
+    def simulate(
+        room_m: Any, beta: Any, source_m: Any, mics_m: Any, _: Any, duration_s: float, rate_hz: int, c: float
+    ) -> np.ndarray:
+        indices.append(torch.cuda.current_device())
+        return np.ones((1, len(mics_m), round(duration_s * rate_hz)), np.float32)
+
+    sys.modules["gpuRIR"] = SimpleNamespace(t2n=lambda *_: [9, 9, 9], simulateRIR=simulate)
+    record(replace(recipe, room=replace(recipe.room, simulator="gpurir")), torch.arange(2, device=DEVICE))
+    return indices
+
+
+def train(words: list[str], out_dir: Path) -> tuple[dict[str, Any], list[str]]:
+    """Run `relrir train`. Returns its results, and the device that each fit was given.
+
+    The fits themselves run on the CPU, because XGBoost and backward passes call the real driver.
+    """
+    given = []
+
+    def learn_on_cpu(model: Any, learn: Any, train: Rows, validation: Rows, device: torch.device, seed: int) -> Any:
+        given.append(str(device))
+        with runtime.absent():
+            return learn(model, train, validation, torch.device("cpu"), seed)
+
+    with (
+        mock.patch.object(Xgboost, "learn", functools.partialmethod(learn_on_cpu, Xgboost.learn)),
+        mock.patch.object(DenseNetwork, "learn", functools.partialmethod(learn_on_cpu, DenseNetwork.learn)),
+    ):
+        main(["train", *words, f"out_dir={out_dir}"])
+    return json.loads((out_dir / "results.json").read_text()), given
