@@ -1,5 +1,6 @@
 """Signal operations that several stages share. Time is always the last axis."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -7,9 +8,11 @@ import torch
 import torchaudio.functional as audio
 from scipy.fft import next_fast_len
 
+from relrir_torch.batches import in_parts, suits_numba
 from relrir_torch.errors import require
 
-SPLINE_KNOTS = 4
+SPLINE_KNOTS = 4  # for each sample
+_SPLINE_LEAD_KNOTS = 4  # zeros before the first knot, for positions outside the signal
 RESAMPLING_REACH_S = 0.02
 
 
@@ -18,12 +21,74 @@ def fft_size(n_samples: int) -> int:
     return 2 * next_fast_len((n_samples + 1) // 2, real=True)
 
 
+def _frames(signal: torch.Tensor, n_frames: int, length: int, hop: int, lead: int = 0) -> torch.Tensor:
+    """Frames (..., n_frames, length) from `lead` samples before the signal's start, zero outside it."""
+    spare = (n_frames - 1) * hop + length - lead - signal.shape[-1]
+    return torch.nn.functional.pad(signal, (lead, spare)).unfold(-1, length, hop)
+
+
 def convolve(signal: torch.Tensor, taps: torch.Tensor) -> torch.Tensor:
     """Filter `signal` (..., time) by `taps` (..., n_taps), keeping the signal's length."""
+    return convolve_each(signal, [taps])[0]
+
+
+def convolve_each(signal: torch.Tensor, filters: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """`convolve` with each of several filters, by overlap-save. The signal is transformed once."""
     # torchaudio's fftconvolve transforms at the exact output length, which is often a slow one.
-    n_fft = fft_size(signal.shape[-1] + taps.shape[-1] - 1)
-    spectrum = torch.fft.rfft(signal, n_fft) * torch.fft.rfft(taps, n_fft)
-    return torch.fft.irfft(spectrum, n_fft)[..., : signal.shape[-1]]
+    n_samples, lead = signal.shape[-1], max(taps.shape[-1] for taps in filters) - 1
+    # Shorter blocks would be mostly overlap, and longer ones leave the cache.
+    n_fft = max(2 ** math.ceil(math.log2(2.5 * lead + 1)), 4096)
+    if n_samples + lead <= 1.5 * n_fft:
+        n_fft = fft_size(max(n_samples, 1) + lead)
+    hop = n_fft - lead
+    spectra = torch.fft.rfft(_frames(signal, max(-(-n_samples // hop), 1), n_fft, hop, lead))
+    blocks = (torch.fft.irfft(spectra * torch.fft.rfft(taps, n_fft)[..., None, :], n_fft) for taps in filters)
+    return [each[..., lead:].flatten(-2)[..., :n_samples] for each in blocks]
+
+
+def correlations(near: torch.Tensor, far: torch.Tensor, n_lags: int) -> torch.Tensor:
+    """Σ near[n]·near[n + lag] and Σ near[n]·far[n + lag] from lag zero on, shape (batch, 2, n_lags).
+
+    Both signals (batch, time) are cut into blocks of at least `n_lags`, each transformed once. A near
+    block then overlaps only its own block and the next.
+    """
+    hop = max(2 ** math.ceil(math.log2(n_lags)), 1024)
+    n_blocks = max(-(-near.shape[-1] // hop), 1)
+    delay_by_hop = 1 - 2 * (torch.arange(hop + 1, device=near.device) % 2).to(near.dtype)
+
+    def summed_spectra(*signals: torch.Tensor) -> torch.Tensor:
+        spectra = [torch.fft.rfft(_frames(each, n_blocks, hop, hop), 2 * hop) for each in signals]
+        weights = spectra[0].conj_physical()
+        weights[:, 1:].addcmul_(weights[:, :-1].clone(), delay_by_hop.to(weights.dtype))
+        return torch.stack([(weights * each).sum(1) for each in spectra], 1)
+
+    return torch.fft.irfft(in_parts(summed_spectra, 2 * n_blocks * hop, near, far))[..., :n_lags]
+
+
+def with_real_ends(spectrum: torch.Tensor) -> torch.Tensor:
+    """Make the first and last bin of `spectrum` (..., bins) real, in place, as a real signal's are.
+
+    The CPU's `irfft` ignores their imaginary parts, but cuFFT may read them.
+    """
+    spectrum.imag[..., :: spectrum.shape[-1] - 1].zero_()
+    return spectrum
+
+
+def keep_phases(spectra: torch.Tensor, floor_share: float = 0.0) -> torch.Tensor:
+    """Bring the bins of `spectra` (batch, ...) to unit magnitude. They may be overwritten.
+
+    Bins under about `floor_share` of their row's largest fade out instead, and zeros stay zero.
+    """
+    if suits_numba(spectra) and spectra.is_contiguous():
+        from relrir_torch import fused_numba
+
+        fused_numba.keep_phases(torch.view_as_real(spectra).flatten(1).numpy(), floor_share)
+        return spectra
+    if not floor_share:
+        return spectra.sgn()
+    size = spectra.abs()
+    floor = floor_share * size.amax(tuple(range(1, size.ndim)), keepdim=True)
+    return spectra * (size + floor).clamp_min(torch.finfo(size.dtype).tiny).reciprocal()
 
 
 def resample(signal: torch.Tensor, from_hz: int, to_hz: int) -> torch.Tensor:
@@ -65,6 +130,10 @@ def delay(signal: torch.Tensor, n_samples: int) -> torch.Tensor:
 
 def excerpt(signal: torch.Tensor, start: torch.Tensor, length: int) -> torch.Tensor:
     """`length` samples from each row's own `start` (batch,), zero outside the signal (batch, time)."""
+    # Picking one of the overlapping windows copies whole rows, but needs a padded copy of the signal.
+    if 8 * length > signal.shape[-1] and len(start) == len(signal) and not signal.requires_grad:
+        windows = torch.nn.functional.pad(signal, (length, length)).unfold(-1, length, 1)
+        return windows[torch.arange(len(start), device=start.device), (start + length).clamp(0, windows.shape[1] - 1)]
     index = start[:, None] + torch.arange(length, device=signal.device)
     inside = (index >= 0) & (index < signal.shape[-1])
     return signal.gather(-1, index.clamp(0, signal.shape[-1] - 1)) * inside
@@ -97,19 +166,30 @@ def shift_band_down(signal: torch.Tensor, sample_rate_hz: int, low_hz: int, high
     # Whole tenths of a second put both band edges exactly on a bin.
     tenths = fft_size(math.ceil(10 * signal.shape[-1] / sample_rate_hz) + 1)
     spectrum = torch.fft.rfft(signal, tenths * sample_rate_hz // 10)
-    shifted = torch.fft.irfft(spectrum[..., tenths * low_hz // 10 : tenths * high_hz // 10 + 1])
+    shifted = torch.fft.irfft(with_real_ends(spectrum[..., tenths * low_hz // 10 : tenths * high_hz // 10 + 1].clone()))
     ratio = 2 * (high_hz - low_hz) / sample_rate_hz
     return ratio * shifted[..., : round(ratio * signal.shape[-1])]
 
 
+@functools.lru_cache(maxsize=2)
+def _knot_filters(n_fft: int, device: torch.device) -> torch.Tensor:
+    """The spectra that turn samples into each of the `SPLINE_KNOTS` interleaved sets of knots."""
+    with torch.inference_mode(False):  # a later call may need gradients
+        frequency = torch.fft.rfftfreq(n_fft, dtype=torch.float64) / SPLINE_KNOTS
+        advance = 2 * math.pi * torch.arange(SPLINE_KNOTS)[:, None] * frequency
+        filters = torch.complex(advance.cos(), advance.sin()) * frequency.sinc() ** -4
+        return with_real_ends(filters).to(device, torch.complex64)
+
+
 def spline_coefficients(signal: torch.Tensor) -> torch.Tensor:
     """A cubic B-spline through `signal` (..., time), for `spline_values`."""
-    n_fft = fft_size(signal.shape[-1] + 256)
-    frequency = torch.fft.rfftfreq(n_fft, device=signal.device) / SPLINE_KNOTS
-    spectrum = torch.fft.rfft(signal, n_fft) * (SPLINE_KNOTS / frequency.sinc() ** 4)
-    spectrum[..., -1] /= 2  # the Nyquist bin becomes an ordinary one, with a mirror image
-    knots = torch.fft.irfft(spectrum, SPLINE_KNOTS * n_fft)[..., : SPLINE_KNOTS * signal.shape[-1]]
-    return torch.nn.functional.pad(knots, (4, 5))
+    n_samples = signal.shape[-1]
+    n_fft = fft_size(n_samples + 256)
+    sets = torch.fft.irfft(torch.fft.rfft(signal, n_fft)[..., None, :] * _knot_filters(n_fft, signal.device), n_fft)
+    knots = sets.new_zeros(*signal.shape[:-1], _SPLINE_LEAD_KNOTS + SPLINE_KNOTS * n_samples + 5)
+    for phase in range(SPLINE_KNOTS):
+        knots[..., _SPLINE_LEAD_KNOTS + phase : -5 : SPLINE_KNOTS] = sets[..., phase, :n_samples]
+    return knots
 
 
 def sample_at(signal: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
@@ -117,12 +197,24 @@ def sample_at(signal: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
 
     The error is below -65 dB at every frequency.
     """
-    return spline_values(spline_coefficients(signal), positions)
+    return in_parts(
+        lambda part, at: spline_values(spline_coefficients(part), at),
+        SPLINE_KNOTS * signal.shape[-1],
+        signal,
+        positions,
+    )
 
 
 def spline_values(knots: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
     """`sample_at` for a signal whose `spline_coefficients` are used more than once."""
-    place = (positions * SPLINE_KNOTS + 4).clamp(1, knots.shape[-1] - 3)
+    if suits_numba(knots, positions) and positions.dtype == torch.float64 and len(knots) == len(positions):
+        from relrir_torch import fused_numba
+
+        values = knots.new_empty(positions.shape)
+        arrays = knots.contiguous().numpy(), positions.contiguous().numpy()
+        fused_numba.spline_values(*arrays, SPLINE_KNOTS, _SPLINE_LEAD_KNOTS, values.numpy())
+        return values
+    place = (positions * SPLINE_KNOTS + _SPLINE_LEAD_KNOTS).clamp(1, knots.shape[-1] - 3)
     index = place.long()
     t = (place - index).to(knots.dtype)
     a, b, c, d = (knots.gather(-1, index + step) for step in (-1, 0, 1, 2))

@@ -14,7 +14,7 @@ from relrir_torch.audio.files import read_audio
 from relrir_torch.audio.voice import voiced_frames
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate.room import N_FOLDS
-from relrir_torch.generate.signals import SAMPLE_RATE_HZ
+from relrir_torch.generate.signals import FRAME_SAMPLES, SAMPLE_RATE_HZ
 from relrir_torch.storage import atomic_path, file_sha256, fingerprint, read_json, write_json
 
 SAMPLE_DIR = Path(__file__).parent / "sample"
@@ -39,10 +39,10 @@ class Corpus:
         """The corpus as results name it."""
         return f"{self.label} ({len(self.names)} clips, {self.bounds[-1] / SAMPLE_RATE_HZ / 60:.1f} voiced min)"
 
-    def read(self, clip: int) -> torch.Tensor:
-        """One clip as float32, shape (time,)."""
-        start, stop = self.bounds[clip : clip + 2]
-        return torch.from_numpy(np.fromfile(self.path, "<i2", stop - start, offset=2 * start)) / 32768
+    def read_frames(self, frames: torch.Tensor) -> torch.Tensor:
+        """The 30 ms frames with these indices (n,), int16, shape (n, 480)."""
+        stored = np.memmap(self.path, "<i2", "r").reshape(-1, FRAME_SAMPLES)
+        return torch.from_numpy(np.asarray(stored).take(frames.numpy(), 0))
 
 
 def load_corpus(source: Path | str | None, cache_dir: Path) -> Corpus:

@@ -21,7 +21,7 @@ from relrir_torch.data.shards import (
     write_shard,
 )
 from relrir_torch.errors import require
-from relrir_torch.generate.batching import CPU_BATCH_ROWS, gpu_batch_rows
+from relrir_torch.generate.batching import CPU_BATCH_ROWS, GPU_BATCHES_IN_FLIGHT, gpu_batch_rows, is_out_of_memory
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.rows import Rows, generate_rows
 from relrir_torch.storage import fingerprint, write_json
@@ -113,7 +113,7 @@ class _Builder:
                 left = map_rows(
                     lambda index, groups=groups, wait=wait: self._build_group(groups[index], wait),  # type: ignore[misc]
                     len(groups),
-                    n_threads if self.device.type == "cpu" else 1,
+                    n_threads if self.device.type == "cpu" else GPU_BATCHES_IN_FLIGHT,
                     on_failure=self.stop.set,
                 )
                 shards = [shard for group in left for shard in group]
@@ -129,18 +129,26 @@ class _Builder:
             indices = [row for shard in todo for row in shard_rows(shard)]
             parts = []
             while indices and not self.stop.is_set():
-                try:
-                    parts.append(generate_rows(self.dataset.recipe, indices[: self.batch_rows], self.device))
-                except torch.OutOfMemoryError:
-                    if self.batch_rows == 1:
-                        raise
-                    self.batch_rows //= 2
-                    continue
-                self.bar.update(len(parts[-1]["row"]))
-                indices = indices[len(parts[-1]["row"]) :]
+                if rows := self._generate(indices[: self.batch_rows]):
+                    parts.append(rows)
+                    self.bar.update(len(rows["row"]))
+                    indices = indices[len(rows["row"]) :]
             if todo and not indices:
                 self._write(todo, join_rows(parts))
         return [shard for shard in shards if shard not in held]
+
+    def _generate(self, indices: list[int]) -> Rows | None:
+        """These rows, or None after halving the batch because they did not fit in memory."""
+        try:
+            return generate_rows(self.dataset.recipe, indices, self.device)
+        except RuntimeError as error:
+            if len(indices) == 1 or not is_out_of_memory(error):
+                raise
+        self.batch_rows = min(self.batch_rows, len(indices) // 2)
+        if self.device.type == "cuda":
+            # cuFFT allocates outside torch's pool, so what the failed batch held must go back to the driver.
+            torch.cuda.empty_cache()
+        return None
 
     def _lock(self, shard: int, locks: ExitStack, wait: bool) -> bool:
         lock = FileLock(self.dataset.folder / "locks" / f"{shard:05d}")

@@ -112,11 +112,13 @@ class MeasuredRooms(Room):
         return by_line[rows % len(by_line)]
 
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
-        lines = [self.measurements[row % len(self.measurements)] for row in draws.rows.tolist()]
-        near, far = torch.stack([self._responses(line, sample_rate_hz) for line in lines], 1).to(draws.rows.device)
-        distance_m = far.new_tensor([line.distance_m for line in lines], dtype=torch.float64)
-        offset_m = distance_m.new_tensor([self.near_offset_m if line.near_file else 0 for line in lines])
-        return Scenes(near, far, distance_m, offset_m, distance_m.new_zeros(len(lines), 3), self.folds(draws.rows))
+        used, line_of_row = (draws.rows % len(self.measurements)).unique(return_inverse=True)
+        lines = [self.measurements[line] for line in used.tolist()]
+        responses = torch.stack([self._responses(line, sample_rate_hz) for line in lines], 1)
+        near, far = responses.to(used.device)[:, line_of_row]
+        lengths_m = [(line.distance_m, self.near_offset_m if line.near_file else 0) for line in lines]
+        distance_m, offset_m = far.new_tensor(lengths_m, dtype=torch.float64)[line_of_row].T
+        return Scenes(near, far, distance_m, offset_m, distance_m.new_zeros(len(far), 3), self.folds(draws.rows))
 
     @staticmethod
     def _responses(line: Measurement, sample_rate_hz: int) -> torch.Tensor:

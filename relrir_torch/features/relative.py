@@ -73,7 +73,7 @@ def relative_features(
         f"taps, near and far must be (batch, time), got {[tuple(t.shape) for t in (taps, near, far)]}",
     )
     check_finite(taps=taps, near=near, far=far)
-    near_energy, far_energy = (signal.square().sum(-1, dtype=torch.float64) for signal in (near, far))
+    near_energy, far_energy = (signal.square().sum(-1).double() for signal in (near, far))
     require((near_energy > 0).all(), "the near signal is silent")
     require((far_energy > 0).all(), "the far signal is silent")
     t60_s = decay_time_s(decay_curve_db(taps), sample_rate_hz, decay_fit_db)

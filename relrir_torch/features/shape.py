@@ -38,7 +38,8 @@ def response_shape(taps: torch.Tensor, arrival_tap: torch.Tensor | None = None) 
     whole = arrival_tap.floor()
     cut = excerpt(taps, whole.long() - OPENING_LEAD_TAPS - margin, length + 2 * margin)
     frequency = torch.fft.rfftfreq(n_fft, device=taps.device, dtype=taps.dtype)
-    advance = (2j * math.pi * frequency * ((arrival_tap - whole).to(taps.dtype)[:, None] + margin)).exp()
+    phase = 2 * math.pi * frequency * ((arrival_tap - whole).to(taps.dtype)[:, None] + margin)
+    advance = torch.complex(phase.cos(), phase.sin())
     # No resampler or fractional delay keeps the top of the band, so the models never get to see it.
     roll_off = (math.pi / 2 * ((0.46 - frequency) / 0.06).clamp(0, 1)).sin().square()
     spectrum = torch.fft.rfft(cut, n_fft) * advance * roll_off

@@ -1,20 +1,40 @@
 """How many rows to generate at once."""
 
+import bisect
+import re
+
 import torch
 
 from relrir_torch.generate.recipe import Recipe
 
-# Always the same ten rows together on one thread: then not even rounding depends on the machine's
-# thread count or on where a run was interrupted.
+# Always the same rows together on one thread: then not even rounding depends on the machine's thread
+# count or on where a run was interrupted.
 CPU_BATCH_ROWS = 10
-_MAX_GPU_BATCH_ROWS = 2000
-_BYTES_PER_SAMPLE = 96  # some two dozen signal-sized float32 tensors are alive at the peak
-_FIXED_BYTES = 2**30  # the image-source grid and FFT plans
+# While one batch keeps the GPU busy, the other's thread reads speech for the next or writes the last.
+GPU_BATCHES_IN_FLIGHT = 2
+_MAX_GPU_BATCH_ROWS = 1050
+_BYTES_PER_SAMPLE = 80  # up to twenty signal-sized float32 tensors are alive at the peak
+# Stages that need more, such as the image grid and clock alignment, work through a batch in parts.
+_PART_BYTES_PER_SAMPLE, _MAX_PART_BYTES = 128, 3 * 2**30
+_FIXED_BYTES = 2**29  # tables, FFT plans, and the images of a GPU without Triton
+# cuFFT and cuSOLVER report most failed allocations as internal errors.
+_FAILED_ALLOCATION = re.compile(r"_ALLOC_FAILED|(CUFFT|CUSOLVER_STATUS)_INTERNAL_ERROR|out of memory")
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Whether an allocation failed. Only torch's own allocator has an exception for that."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(_FAILED_ALLOCATION.search(str(error)))
+
+
+def batch_bytes(recipe: Recipe, n_rows: int) -> int:
+    """An upper estimate of the device memory that generating a batch takes."""
+    n_samples = n_rows * (recipe.signal.n_samples + 4 * recipe.n_taps)
+    return _FIXED_BYTES + _BYTES_PER_SAMPLE * n_samples + min(_PART_BYTES_PER_SAMPLE * n_samples, _MAX_PART_BYTES)
 
 
 def gpu_batch_rows(recipe: Recipe, device: torch.device) -> int:
-    """The rows that fit in the GPU's free memory, with a third to spare."""
+    """The rows of each batch in flight that fit in the GPU's free memory, with a third to spare."""
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    usable = (torch.cuda.mem_get_info(device)[0] + cached) * 2 / 3 - _FIXED_BYTES
-    row_bytes = _BYTES_PER_SAMPLE * (recipe.signal.n_samples + 4 * recipe.n_taps)
-    return max(1, min(int(usable / row_bytes), _MAX_GPU_BATCH_ROWS))
+    usable = (torch.cuda.mem_get_info(device)[0] + cached) * 2 / 3 / GPU_BATCHES_IN_FLIGHT
+    n_rows = bisect.bisect(range(1, _MAX_GPU_BATCH_ROWS + 1), usable, key=lambda rows: batch_bytes(recipe, rows))
+    return max(n_rows, 1)

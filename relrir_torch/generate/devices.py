@@ -5,11 +5,19 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from relrir_torch.dsp import band_weights, convolve, fft_size, high_pass_response, minimum_phase, sample_at
+from relrir_torch.dsp import (
+    band_weights,
+    convolve,
+    fft_size,
+    high_pass_response,
+    minimum_phase,
+    sample_at,
+    with_real_ends,
+)
 from relrir_torch.errors import require
 from relrir_torch.generate.room import RIR_LEAD_TAPS, Scenes, played_rir
 from relrir_torch.generate.signals import VoicedClips
-from relrir_torch.identify.clock import MAX_DRIFT
+from relrir_torch.identify.drift import MAX_DRIFT
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.randomness import Draws
 
@@ -82,7 +90,7 @@ class Devices:
             frequency_hz = torch.fft.rfftfreq(_RESPONSE_FFT, 1 / sample_rate_hz, device=far.device)
             low_cut = high_pass_response(frequency_hz, draws.uniform("low cut", 1, 50, 200).float())
             ripple = minimum_phase((gains_db[..., None] * weights).sum(1) * (math.log(10) / 20))
-            far = convolve(far, torch.fft.irfft(ripple * low_cut)[:, : _RESPONSE_FFT // 2])
+            far = convolve(far, torch.fft.irfft(with_real_ends(ripple * low_cut))[:, : _RESPONSE_FFT // 2])
         far = far * self.gain(draws)
         if not self.near_played_share:
             return replace(scenes, far_rir=far)

@@ -88,7 +88,7 @@ class FixedRoom(Room):
         require(self.simulator in ("builtin", "gpurir"), f"no simulator is called {self.simulator!r}")
         if self.simulator == "gpurir":
             require(not air_absorption, "gpuRIR has no air absorption, which this signal needs")
-            require_gpurir()
+            require_gpurir(round(self.response_s * sample_rate_hz))
 
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
         far_m = self._wearables_m(draws)
@@ -103,8 +103,11 @@ class FixedRoom(Room):
             talker_m = draw_position_m(draws, "talker", room_m, self.margin_m, near_m, far_m)
             return respond(talker_m, near_m), respond(talker_m, far_m)
 
+        key = sample_rate_hz, air_absorption, far_m.device
+        if key not in self._near_rirs:
+            self._near_rirs[key] = respond(speaker_m[:1], near_m[:1]).cpu()
         return Scenes(
-            respond(speaker_m[:1], near_m[:1]),
+            self._near_rirs[key].to(far_m.device, copy=True),
             respond(speaker_m, far_m),
             (far_m - speaker_m).norm(dim=-1),
             (near_m - speaker_m).norm(dim=-1),
@@ -112,6 +115,11 @@ class FixedRoom(Room):
             torch.zeros_like(draws.rows),
             other_source,
         )
+
+    @functools.cached_property
+    def _near_rirs(self) -> dict[tuple[int, bool, torch.device], torch.Tensor]:
+        """The near responses made so far, which are the same in every batch."""
+        return {}
 
     def _wearables_m(self, draws: Draws) -> torch.Tensor:
         def each(point: Point) -> torch.Tensor:

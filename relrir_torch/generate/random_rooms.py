@@ -14,6 +14,7 @@ from relrir_torch.simulate.walls import reflection_for_t60
 
 Range = tuple[float, float]
 MARGIN_M, NEAR_OFFSET_M = 0.3, 0.05
+_SHORTEST_RESPONSE_S = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,23 +76,23 @@ class RandomRooms(DrawnRooms):
         near_m = speaker_m + speaker_m.new_tensor([0, 0, NEAR_OFFSET_M])
         far_m = draw_position_m(draws, "wearable", room_m, MARGIN_M, speaker_m)
 
+        n_taps = RIR_LEAD_TAPS + round(self.filter_s * sample_rate_hz)
+        # A dead room is not simulated for as long as the liveliest.
+        n_valid = RIR_LEAD_TAPS + (t60_s.clamp_min(_SHORTEST_RESPONSE_S) * sample_rate_hz).round().long()
+
         def respond(source_m: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-            n_taps = RIR_LEAD_TAPS + round(self.filter_s * sample_rate_hz)
-            responses = room_m.new_zeros(len(room_m), 2, n_taps, dtype=torch.float32)
-            # Room by room, so that a dead one is not simulated for as long as the liveliest.
-            for row, decay_s in enumerate(t60_s.tolist()):
-                length = min(n_taps, RIR_LEAD_TAPS + round(max(decay_s, 0.2) * sample_rate_hz))
-                responses[row, :, :length] = shoebox_rirs(
-                    room_m[row],
-                    source_m[row],
-                    torch.stack([near_m[row], far_m[row]]),
-                    reflection=reflection[row],
-                    n_taps=length,
-                    sample_rate_hz=sample_rate_hz,
-                    lead_taps=RIR_LEAD_TAPS,
-                    air_absorption=air_absorption,
-                )
-            return responses[:, 0], responses[:, 1]
+            near_rir, far_rir = shoebox_rirs(
+                room_m.repeat(2, 1),
+                source_m.repeat(2, 1),
+                torch.cat([near_m, far_m]),
+                reflection=reflection.repeat(2, 1),
+                n_taps=n_taps,
+                sample_rate_hz=sample_rate_hz,
+                lead_taps=RIR_LEAD_TAPS,
+                air_absorption=air_absorption,
+                n_valid=n_valid.repeat(2),
+            ).chunk(2)
+            return near_rir, far_rir
 
         return Scenes(
             *respond(speaker_m),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from relrir_torch.dsp import convolve
+from relrir_torch.dsp import convolve_each
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.room import Scenes
 from relrir_torch.generate.signals import join_speech
@@ -34,21 +34,21 @@ def record(recipe: Recipe, rows: torch.Tensor) -> Recordings:
     rate_hz, folds = signal.simulation_rate_hz, recipe.room.folds(rows)
     scenes = devices.alter_paths(recipe.room.scenes(draws, rate_hz, signal.ultrasonic), draws, rate_hz)
     source, clips = signal.waveforms(draws, folds)
-    near, far = convolve(source, torch.stack(torch.broadcast_tensors(scenes.near_rir, scenes.far_rir)))
+    near, far = convolve_each(source, [scenes.near_rir, scenes.far_rir])
     level = far.norm(dim=-1, keepdim=True)
 
     if devices.talker_db is not None and devices.talker_corpus and scenes.other_source:
         speech, _ = join_speech(devices.talker_corpus, draws, "talker's speech", folds, source.shape[-1])
-        talker = convolve(speech, torch.stack(scenes.other_source()))
-        talker *= level / talker[1].norm(dim=-1, keepdim=True) * 10 ** (devices.talker_db / 20)
-        near = near + talker[0] / devices.gain(draws) * ~devices.near_is_played(draws)
-        far = far + talker[1]
+        to_near, to_far = convolve_each(speech, scenes.other_source())
+        gain = level / to_far.norm(dim=-1, keepdim=True) * 10 ** (devices.talker_db / 20)
+        near = near + to_near * (gain / devices.gain(draws) * ~devices.near_is_played(draws))
+        far = far + to_far * gain
 
     noise = devices.colour(draws.normal("noise", far.shape[-1]), rate_hz)
     # The SNR holds in the band that the estimator sees.
     band_share = signal.analysis_rate_hz / rate_hz
-    noise = noise * (level / noise.norm(dim=-1, keepdim=True) * 10 ** (-recipe.snr_db / 20) / band_share**0.5)
-    far = devices.clip(devices.on_wearable_clock(far, draws, rate_hz) + noise)
+    noise *= level / noise.norm(dim=-1, keepdim=True) * 10 ** (-recipe.snr_db / 20) / band_share**0.5
+    far = devices.clip(noise.add_(devices.on_wearable_clock(far, draws, rate_hz)))
     return Recordings(MicPair.whole(near, far, rate_hz), scenes, clips)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from relrir_torch.batches import keep_freed_memory
 from relrir_torch.dsp import sample_at
 from relrir_torch.features import decay_curve_db
 from relrir_torch.features.describe import describe_response
@@ -20,6 +21,7 @@ KEPT_TAPS = 2048
 
 def generate_rows(recipe: Recipe, rows: Sequence[int], device: torch.device | str = "cpu") -> Rows:
     """Simulate, estimate and describe rows. Only the columns leave `device`; docs/data.md lists them."""
+    keep_freed_memory()
     index = torch.tensor(rows, dtype=torch.int64, device=device)
     signal, lead_taps, aligns = recipe.signal, recipe.estimator.lead_taps, recipe.devices.aligns
     heard = record(recipe, index)

@@ -1,11 +1,11 @@
 """What the loudspeaker plays."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
+import numpy as np
 import torch
 
 from relrir_torch.dsp import shift_band_down
@@ -35,7 +35,12 @@ class VoicedClips(Protocol):
     @property
     def synthetic(self) -> bool: ...
 
-    def read(self, clip: int) -> torch.Tensor: ...
+    @property
+    def bounds(self) -> list[int]:
+        """Clip k runs from sample `bounds[k]` to `bounds[k + 1]`, in whole frames."""
+
+    def read_frames(self, frames: torch.Tensor) -> torch.Tensor:
+        """The frames with these indices (n,) on the CPU, int16, shape (n, FRAME_SAMPLES)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,21 +132,24 @@ def join_speech(
     Returns:
         Waveforms of shape (batch, n_samples), and each row's clip names joined by "|".
     """
-    n_clips, device = len(corpus.names), draws.rows.device
-    read = functools.cache(lambda clip: corpus.read(clip).to(device))  # rows share clips
-    lots = Draws(draws.seed, draws.rows.cpu()).uniform(purpose, 1 + math.ceil(n_clips / N_FOLDS))
-    waveforms, names = torch.empty(len(folds), n_samples, device=device), []
-    for waveform, fold, lot in zip(waveforms, folds.tolist(), lots, strict=True):
-        own = range(fold % N_FOLDS, n_clips, N_FOLDS)
-        order = lot[1 : 1 + len(own)].argsort().tolist()
-        used: list[int] = []
-        filled = 0
-        while filled < n_samples:
-            used.append(own[order[len(used) % len(own)]])
-            clip = read(used[-1])
-            start = 0 if filled else FRAME_SAMPLES * int(lot[0] * (len(clip) // FRAME_SAMPLES))
-            clip = clip[start : start + n_samples - filled]
-            waveform[filled : filled + len(clip)] = clip
-            filled += len(clip)
-        names.append("|".join(corpus.names[index] for index in used))
-    return waveforms, names
+    device, n_frames = draws.rows.device, math.ceil(n_samples / FRAME_SAMPLES)
+    bounds = torch.tensor(corpus.bounds, device=device) // FRAME_SAMPLES
+    n_clips = len(bounds) - 1
+    lots = draws.uniform(purpose, 1 + math.ceil(n_clips / N_FOLDS))
+    own = folds[:, None] % N_FOLDS + torch.arange(0, n_clips, N_FOLDS, device=device)
+    exists = own < n_clips
+    # A row cannot need more clips than frames. A fold with too little speech starts again.
+    turn = torch.arange(n_frames, device=device)
+    order = lots[:, 1:].where(exists, math.inf).argsort(-1).gather(-1, turn % exists.sum(-1, keepdim=True))
+    clips = own.gather(-1, order)
+
+    first, stop = bounds[clips], bounds[clips + 1]
+    first[:, 0] += (lots[:, 0] * (stop - first)[:, 0]).long()
+    filled = (stop - first).cumsum(-1)
+    place = torch.searchsorted(filled, turn.repeat(len(folds), 1), right=True)
+    # Each frame is read and uploaded once, however many rows use it.
+    frames, frame_of_row = ((stop - filled).gather(-1, place) + turn).unique(return_inverse=True)
+    samples = corpus.read_frames(frames.cpu()).to(device)[frame_of_row].flatten(1)[:, :n_samples]
+    n_used = place[:, -1].cpu().numpy() + 1
+    names = np.array(corpus.names, dtype=object)[clips[:, : n_used.max()].cpu().numpy()]
+    return samples / 32768, ["|".join(row[:count]) for row, count in zip(names, n_used, strict=True)]

@@ -2,11 +2,19 @@
 
 import torch
 
-from relrir_torch.dsp import fft_size
+from relrir_torch.batches import in_parts
+from relrir_torch.dsp import fft_size, keep_phases
 from relrir_torch.errors import require
 from relrir_torch.pair import SPEED_OF_SOUND_M_S, MicPair
 
 FRAME_S = 0.3
+
+
+def _circular_correlation(near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
+    """The phase transform of frames (..., frame), from lag zero on, with the negative lags at the end."""
+    n_fft = fft_size(2 * near.shape[-1])
+    cross = torch.fft.rfft(near, n_fft).conj_physical() * torch.fft.rfft(far, n_fft)
+    return torch.fft.irfft(keep_phases(cross), n_fft)
 
 
 def gcc_phat_frames(near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
@@ -16,9 +24,19 @@ def gcc_phat_frames(near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
         Shape (..., 2·frame - 1), from lag -(frame - 1) on. A positive lag means `far` is later.
     """
     frame = near.shape[-1]
-    n_fft = fft_size(2 * frame)
-    cross = torch.fft.rfft(far, n_fft) * torch.fft.rfft(near, n_fft).conj()
-    return torch.fft.irfft(cross.sgn(), n_fft).roll(frame - 1, -1)[..., : 2 * frame - 1]
+    return _circular_correlation(near, far).roll(frame - 1, -1)[..., : 2 * frame - 1]
+
+
+def _peak_lags(near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
+    """The lag of the largest correlation in frames (batch, frames, frame), or NaN in a silent one."""
+    frame, correlation = near.shape[-1], _circular_correlation(near.detach(), far.detach())
+    n_fft = correlation.shape[-1]
+    correlation[..., frame : n_fft - frame + 1] = 0  # at these lags the frames do not overlap
+    # NumPy's search is vectorised, and ten times as fast as torch's on the CPU.
+    on_cpu = correlation.device.type == "cpu"
+    peak = torch.from_numpy(correlation.numpy().argmax(-1)) if on_cpu else correlation.argmax(-1)
+    sounds = correlation.gather(-1, peak[..., None])[..., 0] > 0
+    return torch.where(sounds, peak - n_fft * (peak >= frame), torch.nan)
 
 
 def gcc_phat_distance_m(pair: MicPair, frame_s: float = FRAME_S) -> torch.Tensor:
@@ -28,8 +46,9 @@ def gcc_phat_distance_m(pair: MicPair, frame_s: float = FRAME_S) -> torch.Tensor
     """
     frame = round(frame_s * pair.sample_rate_hz)
     require((pair.n_valid >= frame).all(), f"GCC-PHAT needs at least {frame_s} s of signal")
-    height, lag = gcc_phat_frames(pair.near.unfold(-1, frame, frame), pair.far.unfold(-1, frame, frame)).max(-1)
-    used = (torch.arange(lag.shape[-1], device=lag.device) < pair.n_valid[:, None] // frame) & (height > 0)
-    require(used.any(-1).all(), "GCC-PHAT got only silence")
-    mean_lag = ((lag - frame + 1) * used).sum(-1) / used.sum(-1)
+    frames = pair.near.unfold(-1, frame, frame), pair.far.unfold(-1, frame, frame)
+    lag = in_parts(_peak_lags, 2 * pair.near.shape[-1], *frames)
+    whole = torch.arange(lag.shape[-1], device=lag.device) < pair.n_valid[:, None] // frame
+    mean_lag = lag.where(whole, torch.nan).nanmean(-1)
+    require(mean_lag.isfinite().all(), "GCC-PHAT got only silence")
     return mean_lag * SPEED_OF_SOUND_M_S / pair.sample_rate_hz

@@ -3,7 +3,7 @@
 import torch
 from torch.fft import irfft, rfft
 
-from relrir_torch.dsp import excerpt, fft_size
+from relrir_torch.dsp import correlations, excerpt, fft_size
 from relrir_torch.pair import MicPair
 
 _TOLERANCE = 1e-5  # of the preconditioned residual's energy; white noise gets there in five steps
@@ -12,17 +12,14 @@ _TOLERANCE = 1e-5  # of the preconditioned residual's energy; white noise gets t
 def wiener(pair: MicPair, *, n_taps: int, regularisation: float = 1e-4, max_iterations: int = 16) -> torch.Tensor:
     """Minimise ‖y - h*x‖² + λ‖h‖² over each row's valid samples, with λ = `regularisation`·‖x‖².
 
-    The signals are transformed once. After that every step works at twice the filter's length,
+    The signals are correlated once. After that every step works at twice the filter's length,
     however long they are.
 
     Returns:
         Taps, shape (batch, n_taps).
     """
-    n_long, n_fft = fft_size(pair.near.shape[-1] + n_taps), fft_size(2 * n_taps)
-    near = rfft(pair.near, n_long)
-    conjugate = near.conj().resolve_conj()
-    autocorrelation = irfft(near * conjugate, n_long)[:, :n_taps]
-    residual = irfft(rfft(pair.far, n_long) * conjugate, n_long)[:, :n_taps]
+    n_fft = fft_size(2 * n_taps)
+    autocorrelation, residual = correlations(pair.near, pair.far, n_taps).unbind(1)
     energy = autocorrelation[:, :1]
     tiny = torch.finfo(energy.dtype).tiny
     # Unit scale keeps the products below within float32's range at any recording level.
@@ -30,13 +27,13 @@ def wiener(pair: MicPair, *, n_taps: int, regularisation: float = 1e-4, max_iter
     autocorrelation, residual = autocorrelation / scale, residual / scale
     ending = rfft(excerpt(pair.near, pair.n_valid - n_taps, n_taps) / scale.sqrt(), n_fft)
     ending_conjugate = ending.conj().resolve_conj()
-    overhang = torch.arange(n_fft, device=near.device) >= n_taps
+    overhang = torch.arange(n_fft, device=energy.device) >= n_taps
 
     def power_spectrum(lags: torch.Tensor) -> torch.Tensor:
         return 2 * rfft(lags, n_fft).real - lags[:, :1] + regularisation
 
     toeplitz = power_spectrum(autocorrelation)
-    taper = 1 - torch.arange(n_taps, device=near.device) / n_taps
+    taper = 1 - torch.arange(n_taps, device=energy.device) / n_taps
     inverse = 1 / power_spectrum(autocorrelation * taper).clamp_min(max(regularisation, 1e-9))
 
     def normal_matrix(taps: torch.Tensor) -> torch.Tensor:

@@ -9,13 +9,13 @@ import torch
 from relrir_torch.errors import InputError, require
 from relrir_torch.identify.clock import (
     GUARD_TAPS,
-    MAX_DRIFT,
     Clock,
     find_offsets,
     on_near_clock,
     overlap,
     refine_clock,
 )
+from relrir_torch.identify.drift import MAX_DRIFT
 from relrir_torch.pair import MicPair
 from relrir_torch.ranging.listening import MIN_BANDWIDTH_HZ, MIN_DURATION_S, Listener
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from relrir_torch.errors import require
-from relrir_torch.identify.clock import MAX_DRIFT
+from relrir_torch.identify.drift import MAX_DRIFT
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.ranging.listening import LEVELS_PER_S, Listener
 from relrir_torch.ranging.matching import (

@@ -20,11 +20,12 @@ def _add_band(
     orders: tuple[int, int],
     counts: tuple[int, ...],
     cells_per_m: float,
+    reach_m: float,
 ) -> None:
     first_y, first_z = counts[0], counts[0] + counts[1]
     z_m = offset_m[first_z:]
     last_cell = len(grid) - 1
-    reach_squared = (last_cell / cells_per_m) ** 2
+    reach_squared = min(reach_m, last_cell / cells_per_m) ** 2
     distance_m, cell = np.empty(len(z_m)), np.empty(len(z_m), np.int32)
     strength, share = np.empty(len(z_m), np.float32), np.empty(len(z_m), np.float32)
     for i in range(first_y):
@@ -59,13 +60,13 @@ def add_images(table: ImageTable, cells_per_m: float, n_cells: int) -> torch.Ten
     """See `grid_torch.add_images`."""
     batch, n_bands, _ = table.gain.shape
     grid = np.zeros((batch, n_bands, n_cells), np.float32)
-    tensors = (table.offset_m, table.gain, table.facing_m, table.omni)
-    offset_m, gain, facing_m, omni = (tensor.detach().contiguous().numpy() for tensor in tensors)
+    tensors = (table.offset_m, table.gain, table.facing_m, table.omni, table.reach_m)
+    offset_m, gain, facing_m, omni, reach_m = (tensor.detach().contiguous().numpy() for tensor in tensors)
 
     def run(row: int) -> None:
         for band in range(n_bands):
             arrays = grid[row, band], offset_m[row], gain[row, band], facing_m[row], omni[row, band]
-            _add_band(*arrays, table.orders, table.counts, cells_per_m)
+            _add_band(*arrays, table.orders, table.counts, cells_per_m, reach_m[row])
 
     map_rows(run, batch)
     return torch.from_numpy(grid)

@@ -1,4 +1,4 @@
-"""Adding images to a fine time grid in plain torch: the definition, and the GPU's path."""
+"""Adding images to a fine time grid in plain torch: the definition, and the path of a GPU without Triton."""
 
 import math
 
@@ -15,14 +15,13 @@ def _spread(table: torch.Tensor, counts: tuple[int, ...], xs: slice) -> list[tor
 
 
 def add_images(table: ImageTable, cells_per_m: float, n_cells: int) -> torch.Tensor:
-    """Share each image's gain/(4πd) between the two cells around its delay.
+    """Share each image's gain/(4πd) between the two cells around its delay, if it is within the table's reach.
 
     Returns:
         float32, shape (batch, n_bands, n_cells).
     """
     batch, n_bands, _ = table.gain.shape
     grid = table.gain.new_zeros(batch, n_bands, n_cells, dtype=torch.float32)
-    directional = bool((table.omni < 1).any())
     n_x, n_y, n_z = table.counts
     planes = max(_IMAGES_AT_ONCE // (n_y * n_z * n_bands), 1)
     rows_at_once = max(planes // n_x, 1)
@@ -34,14 +33,14 @@ def add_images(table: ImageTable, cells_per_m: float, n_cells: int) -> torch.Ten
             distance_m = (x + y + z).sqrt().flatten(1)[:, None]
             x, y, z = _spread(table.gain[rows].float(), table.counts, xs)
             gain = (x * y * z).flatten(2) / (4 * math.pi * distance_m.float())
-            for end in range(2 * directional):
+            for end in range(2 * table.directional):
                 x, y, z = _spread(table.facing_m[rows, end], table.counts, xs)
                 cosine = (x + y + z).flatten(1)[:, None] / distance_m
                 omni = table.omni[rows, :, end, None]
                 gain *= (omni + (1 - omni) * cosine).pow(table.orders[end])
             position = distance_m * cells_per_m
             cell = position.long()
-            gain *= cell < n_cells - 1
+            gain *= (cell < n_cells - 1) & (distance_m < table.reach_m[rows, None, None])
             late = gain * (position - cell).float()
             # Images out of reach add zero. Wrapping scatters them, where clamping would queue half
             # of all the atomic adds on one address.

@@ -5,7 +5,7 @@ described by three tables of some hundred entries.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -57,6 +57,8 @@ class ImageTable:
             source and at the microphone. Shape (batch, 2, entries).
         omni: The two patterns' omni shares, shape (batch, n_bands, 2).
         orders: The two patterns' orders.
+        directional: Whether any omni share is below 1.
+        reach_m: Images from this distance on are left out, shape (batch,).
     """
 
     counts: tuple[int, ...]
@@ -65,6 +67,12 @@ class ImageTable:
     facing_m: torch.Tensor
     omni: torch.Tensor
     orders: tuple[int, int]
+    directional: bool
+    reach_m: torch.Tensor
+
+    def __getitem__(self, rows: slice | torch.Tensor) -> "ImageTable":
+        names = ("offset_m", "gain", "facing_m", "omni", "reach_m")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
 def image_table(
@@ -72,17 +80,18 @@ def image_table(
     source_m: torch.Tensor,
     mics_m: torch.Tensor,
     reflection: torch.Tensor,
-    reach_m: float,
+    reach_m: float | torch.Tensor,
     source_pattern: Directivity,
     mic_pattern: Directivity,
 ) -> ImageTable:
-    """Every image within `reach_m`, for geometry (batch, 3) and `reflection` (batch, 6, n_bands)."""
+    """Every image within `reach_m`, one or (batch,), for geometry (batch, 3) and `reflection` (batch, 6, n_bands)."""
     batch, _, n_bands = reflection.shape
     source_axis, source_omni = source_pattern.expanded(batch, n_bands, room_m.device)
     mic_axis, mic_omni = mic_pattern.expanded(batch, n_bands, room_m.device)
     offsets, gains, facings = [], [], []
-    for axis, shortest_m in enumerate(room_m.amin(0).tolist()):
-        most = int(reach_m / shortest_m) + 1
+    reach_m = reach_m * torch.ones_like(room_m[:, 0])
+    for axis, rooms_in_reach in enumerate((reach_m[:, None] / room_m).amax(0).tolist()):
+        most = int(rooms_in_reach) + 1
         cell = torch.arange(-most, most + 1, device=room_m.device)
         mirrored = cell % 2
         flip = 1 - 2 * mirrored
@@ -94,11 +103,14 @@ def image_table(
         gains.append(low.pow(low_hits) * high.pow(cell.abs() - low_hits))
         at_source, at_mic = -offset * flip * source_axis[:, axis, None], offset * mic_axis[:, axis, None]
         facings.append(torch.stack([at_source, at_mic], 1))
+    omni = torch.stack([source_omni, mic_omni], -1)
     return ImageTable(
         tuple(offset.shape[-1] for offset in offsets),
         torch.cat(offsets, -1),
         torch.cat(gains, -1),
         torch.cat(facings, -1),
-        torch.stack([source_omni, mic_omni], -1),
+        omni,
         (source_pattern.order, mic_pattern.order),
+        bool((omni < 1).any()),
+        reach_m,
     )

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import torch
 
-from relrir_torch.dsp import band_weights, fft_size, high_pass_response
-from relrir_torch.errors import require
+from relrir_torch.batches import in_parts, row_parts
+from relrir_torch.dsp import band_weights, fft_size, high_pass_response, with_real_ends
+from relrir_torch.errors import InputError, require
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.simulate.air import absorb_in_air
 from relrir_torch.simulate.diffuse import Diffusion
 from relrir_torch.simulate.geometry import Geometry, Values
 from relrir_torch.simulate.images import OMNI, Directivity, image_table
-from relrir_torch.simulate.specular import SINC_HALF_TAPS, specular_bands
+from relrir_torch.simulate.specular import OVERSAMPLING, SINC_HALF_TAPS, specular_bands
 from relrir_torch.simulate.walls import reflection_for_t60
 
 MAX_RESPONSE_TAPS = 2**20
 MAX_IMAGES = 10**9
+_VALUES_PER_WALL_SOLUTION = 2**15  # the decays by direction that `image_t30_s` holds
 _RING_TAPS = 1024  # room for the band filters to ring without wrapping round
 
 
@@ -39,6 +40,7 @@ def shoebox_rirs(
     diffusion: Diffusion | None = None,
     high_pass_hz: float | None = None,
     air_absorption: bool = False,
+    n_valid: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """Impulse responses of rectangular rooms.
 
@@ -64,6 +66,7 @@ def shoebox_rirs(
         diffusion: Replace late and scattered reflections by shaped noise.
         high_pass_hz: Filter the reflections, not the direct sound. Use it with positive coefficients.
         air_absorption: Attenuate by ISO 9613-1 at 20 °C and 50% humidity.
+        n_valid: The taps to simulate in each row, shape (batch,). The rest are zero, and cost nothing.
 
     Returns:
         float32, shape (batch, n_taps).
@@ -76,15 +79,20 @@ def shoebox_rirs(
     require(sample_rate_hz > 0, f"sample_rate_hz must be positive, got {sample_rate_hz}")
     require(0 <= lead_taps <= SINC_HALF_TAPS, f"lead_taps must be 0 to {SINC_HALF_TAPS}, got {lead_taps}")
     span_taps = n_taps - lead_taps
-    direct_taps = geometry.distance_m.max().item() / SPEED_OF_SOUND_M_S * sample_rate_hz
-    require(
-        span_taps > direct_taps + 1,
-        f"{n_taps} taps are too short to hold the direct sound, at tap {lead_taps + direct_taps:.0f}",
-    )
+    lengths = torch.full_like(geometry.distance_m, n_taps, dtype=torch.int64)
+    if n_valid is not None:
+        require(n_valid.shape == lengths.shape, f"n_valid must have shape ({len(lengths)},), got {n_valid.shape}")
+        lengths = n_valid.to(lengths).clamp_max(n_taps)
+    direct_tap = lead_taps + geometry.distance_m / SPEED_OF_SOUND_M_S * sample_rate_hz
+    too_short = lengths <= direct_tap + 1
+    if too_short.any():
+        length, tap = lengths[too_short][0].item(), direct_tap[too_short].max().item()
+        raise InputError(f"{length} taps are too short to hold the direct sound, at tap {tap:.0f}")
     image_taps = span_taps
     if diffusion:
         require(diffusion.noise.shape[-1] >= span_taps, f"diffusion needs {span_taps} samples of noise")
-        require(diffusion.after_s * sample_rate_hz > direct_taps, "diffusion starts before the direct sound")
+        in_time = geometry.distance_m < diffusion.after_s * SPEED_OF_SOUND_M_S
+        require(in_time.all(), "diffusion starts before the direct sound")
         image_taps = min(span_taps, math.ceil(diffusion.after_s * sample_rate_hz) + SINC_HALF_TAPS)
         t60_model = "eyring" if t60_model == "image" else t60_model
     check_size(geometry.room_m, n_taps, image_taps / sample_rate_hz)
@@ -92,7 +100,8 @@ def shoebox_rirs(
 
     def images(coefficients: torch.Tensor) -> torch.Tensor:
         patterns = source_pattern, mic_pattern
-        return _images(geometry, coefficients, image_taps, sample_rate_hz, patterns)
+        spans = (lengths - lead_taps).clamp_max(image_taps)
+        return _images(geometry, coefficients, spans, image_taps, sample_rate_hz, patterns)
 
     if not (diffusion or bands_hz or high_pass_hz):
         responses = images(walls)[:, 0]
@@ -117,10 +126,13 @@ def shoebox_rirs(
             frequency_hz = torch.fft.rfftfreq(n_fft, 1 / sample_rate_hz, device=walls.device)
             spectrum *= high_pass_response(frequency_hz, high_pass_hz)
         spectrum += (torch.fft.rfft(direct, n_fft) * weights).sum(1)
-        responses = torch.fft.irfft(spectrum, n_fft)[:, : len(time_s)]
+        responses = torch.fft.irfft(with_real_ends(spectrum), n_fft)[:, : len(time_s)]
     if air_absorption:
         responses = absorb_in_air(responses, SINC_HALF_TAPS, sample_rate_hz)
-    return responses[:, SINC_HALF_TAPS - lead_taps :].contiguous()
+    responses = responses[:, SINC_HALF_TAPS - lead_taps :]
+    if n_valid is None:
+        return responses.contiguous()
+    return responses * (torch.arange(n_taps, device=walls.device) < lengths[:, None])
 
 
 def check_size(room_m: torch.Tensor, n_taps: int, image_s: float) -> None:
@@ -156,26 +168,32 @@ def _walls(
         require((values.abs() <= 1).all(), "reflection coefficients must lie from -1 to 1")
         return values
     cases, case = torch.cat([room_m, values], -1).unique(dim=0, return_inverse=True)
-    solved = [reflection_for_t60(part[:, None, :3], part[:, 3:], t60_model) for part in cases.split(16)]
-    return -torch.cat(solved)[case].transpose(1, 2)
+    solved = in_parts(
+        lambda part: reflection_for_t60(part[:, None, :3], part[:, 3:], t60_model),
+        _VALUES_PER_WALL_SOLUTION * values.shape[-1],
+        cases,
+    )
+    return -solved[case].transpose(1, 2)
 
 
 def _images(
     geometry: Geometry,
     walls: torch.Tensor,
+    span_taps: torch.Tensor,
     n_taps: int,
     sample_rate_hz: int,
     patterns: tuple[Directivity, Directivity],
 ) -> torch.Tensor:
-    """`specular_bands`, a few rows at a time because the grid is sixteen times a response's size."""
+    """`specular_bands` of the images that arrive within each row's `span_taps` (batch,), at most `n_taps`."""
     batch, _, n_bands = walls.shape
-    reach_m = n_taps / sample_rate_hz * SPEED_OF_SOUND_M_S
+    # An image in the grid's last cell would have no later cell to share its gain with.
+    reach_m = (span_taps.double() - 1 / OVERSAMPLING) / sample_rate_hz * SPEED_OF_SOUND_M_S
     table = image_table(geometry.room_m, geometry.source_m, geometry.mics_m, walls, reach_m, *patterns)
-    budget_taps = 2**16 * torch.get_num_threads() if walls.device.type == "cpu" else 2**21
-    step = max(budget_taps // (n_taps * n_bands), 1)
-    result = walls.new_empty(batch, n_bands, SINC_HALF_TAPS + n_taps, dtype=torch.float32)
-    for first in range(0, batch, step):
-        rows = slice(first, first + step)
-        part = {name: getattr(table, name)[rows] for name in ("offset_m", "gain", "facing_m", "omni")}
-        result[rows] = specular_bands(replace(table, **part), n_taps, sample_rate_hz)
+    result = walls.new_zeros(batch, n_bands, SINC_HALF_TAPS + n_taps, dtype=torch.float32)
+    # The grid is sixteen times a response's size, so it holds a few rows at a time, of similar lengths.
+    spans, order = span_taps.sort(stable=True)
+    rising_spans = spans.tolist()
+    for part in row_parts(batch, OVERSAMPLING * n_taps * n_bands, walls.device):
+        rows, longest = order[part], rising_spans[part.stop - 1]
+        result[rows, :, : SINC_HALF_TAPS + longest] = specular_bands(table[rows], longest, sample_rate_hz)
     return result

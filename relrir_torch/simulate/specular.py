@@ -2,43 +2,59 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import torch
 
-from relrir_torch.dsp import fft_size
+from relrir_torch.device import triton_obstacle
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.simulate import grid_torch
 from relrir_torch.simulate.images import ImageTable
 
 SINC_HALF_TAPS = 64
-_OVERSAMPLING = 16
+OVERSAMPLING = 16
+# The grid is filtered in blocks of one size, so that one table of spectra serves responses of any length.
+_BLOCK_FFT = 2048
+_BLOCK_TAPS = _BLOCK_FFT - 2 * SINC_HALF_TAPS
 
 
-@functools.lru_cache(maxsize=8)
-def _polyphase_spectra(n_fft: int, device: torch.device) -> torch.Tensor:
+@functools.cache
+def _polyphase_spectra(device: torch.device) -> torch.Tensor:
     """The spectrum of a Hann-windowed sinc at each of the grid's phases, shape (phases, bins)."""
-    taps = torch.arange(-SINC_HALF_TAPS, SINC_HALF_TAPS + 1, dtype=torch.float64)
-    time = taps - torch.arange(_OVERSAMPLING)[:, None] / _OVERSAMPLING
-    window = (math.pi / 2 * time / SINC_HALF_TAPS).cos().square() * (time.abs() < SINC_HALF_TAPS)
-    # Sharing an image between two cells is a triangular filter; this undoes its droop.
-    droop = (torch.fft.rfftfreq(n_fft, dtype=torch.float64) / _OVERSAMPLING).sinc().square()
-    return (torch.fft.rfft(time.sinc() * window, n_fft) / droop).to(device, torch.complex64)
+    with torch.inference_mode(False):
+        taps = torch.arange(-SINC_HALF_TAPS, SINC_HALF_TAPS + 1, dtype=torch.float64)
+        time = taps - torch.arange(OVERSAMPLING)[:, None] / OVERSAMPLING
+        window = (math.pi / 2 * time / SINC_HALF_TAPS).cos().square() * (time.abs() < SINC_HALF_TAPS)
+        # Sharing an image between two cells is a triangular filter; this undoes its droop.
+        droop = (torch.fft.rfftfreq(_BLOCK_FFT, dtype=torch.float64) / OVERSAMPLING).sinc().square()
+        return (torch.fft.rfft(time.sinc() * window, _BLOCK_FFT) / droop).to(device, torch.complex64)
+
+
+def _image_adder(device: torch.device) -> Callable[..., torch.Tensor]:
+    """The fastest `add_images` for a device. Numba and Triton are slow to import, so only one is."""
+    if device.type == "cpu":
+        from relrir_torch.simulate import grid_numba
+
+        return grid_numba.add_images
+    if triton_obstacle(device):
+        return grid_torch.add_images
+    from relrir_torch.simulate import grid_triton
+
+    return grid_triton.add_images
 
 
 def specular_bands(table: ImageTable, n_taps: int, sample_rate_hz: int) -> torch.Tensor:
-    """Each band's response to the images that arrive within `n_taps`.
+    """Each band's response to the images within the table's reach.
 
     Returns:
         Shape (batch, n_bands, SINC_HALF_TAPS + n_taps), with time zero at `SINC_HALF_TAPS`.
     """
-    cells_per_m = _OVERSAMPLING * sample_rate_hz / SPEED_OF_SOUND_M_S
-    if table.gain.device.type == "cpu":
-        from relrir_torch.simulate import grid_numba  # Numba is slow to import, and a GPU needs none
-
-        grid = grid_numba.add_images(table, cells_per_m, n_taps * _OVERSAMPLING)
-    else:
-        grid = grid_torch.add_images(table, cells_per_m, n_taps * _OVERSAMPLING)
-    n_fft = fft_size(n_taps + 2 * SINC_HALF_TAPS)
-    phases = torch.fft.rfft(grid.unflatten(-1, (n_taps, _OVERSAMPLING)).transpose(-1, -2), n_fft)
-    spectrum = phases.mul_(_polyphase_spectra(n_fft, grid.device)).sum(-2)
-    return torch.fft.irfft(spectrum, n_fft)[..., : SINC_HALF_TAPS + n_taps]
+    cells_per_m = OVERSAMPLING * sample_rate_hz / SPEED_OF_SOUND_M_S
+    n_blocks = math.ceil(n_taps / _BLOCK_TAPS)
+    grid = _image_adder(table.gain.device)(table, cells_per_m, n_blocks * _BLOCK_TAPS * OVERSAMPLING)
+    phases = torch.fft.rfft(grid.unflatten(-1, (n_blocks, _BLOCK_TAPS, OVERSAMPLING)).mT, _BLOCK_FFT)
+    blocks = torch.fft.irfft(phases.mul_(_polyphase_spectra(grid.device)).sum(-2), _BLOCK_FFT)
+    # Overlap-add: each block rings on into the next.
+    responses = torch.nn.functional.pad(blocks[..., :_BLOCK_TAPS], (0, 0, 0, 1))
+    responses[..., 1:, : 2 * SINC_HALF_TAPS] += blocks[..., _BLOCK_TAPS:]
+    return responses.flatten(-2)[..., : SINC_HALF_TAPS + n_taps]

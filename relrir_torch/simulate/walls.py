@@ -7,7 +7,7 @@ import math
 
 import torch
 
-from relrir_torch.errors import require
+from relrir_torch.errors import InputError, require
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 
 T60_MODELS = ("image", "eyring", "sabine")
@@ -42,9 +42,11 @@ def image_t30_s(room_m: torch.Tensor, reflection: torch.Tensor) -> torch.Tensor:
     direction = torch.stack([ring * turn.cos(), ring * turn.sin(), height]).flatten(1)
     rate = (SPEED_OF_SOUND_M_S * _loss(reflection).unflatten(-1, (3, 2)).mean(-1) / room_m) @ direction
 
-    ticks = torch.linspace(0, 1, 192, dtype=torch.float64, device=room_m.device)
-    time_s = 3 * eyring_t60_s(room_m, reflection)[..., None] * ticks
-    remaining = ((-time_s[..., None] * rate[..., None, :]).exp() * (weight / rate)[..., None, :]).sum(-1)
+    # Each time is a coarse step plus a fine one, so that 16 + 12 exponentials give all 192.
+    tick_s = 3 * eyring_t60_s(room_m, reflection)[..., None] / 191
+    ticks = torch.arange(192, dtype=torch.float64, device=room_m.device)
+    coarse, fine = ((-(tick_s * part)[..., None] * rate[..., None, :]).exp() for part in (ticks[::12], ticks[:12]))
+    time_s, remaining = tick_s * ticks, (coarse @ (fine * (weight / rate)[..., None, :]).mT).flatten(-2)
     decay_db = 10 * (remaining / remaining[..., :1]).log10()
     # Soft ends keep the answer a smooth function of the room.
     used = ((-5 - decay_db) + 0.5).clamp(0, 1) * ((decay_db + 35) + 0.5).clamp(0, 1)
@@ -71,11 +73,11 @@ def reflection_for_t60(
     hits = hits_per_s(room_m)
     shortest_s, t60_s = torch.broadcast_tensors(_LN_60_DB / hits.sum(-1), t60_s)
     unreachable = ~((t60_s > shortest_s) & t60_s.isfinite())
-    require(
-        not unreachable.any(),
-        f"a T60 of {t60_s[unreachable][:1].sum():g} s is unreachable: this room needs a finite one above "
-        f"{shortest_s[unreachable][:1].sum():.3f} s (for an anechoic room, set reflection to 0 instead)",
-    )
+    if unreachable.any():
+        raise InputError(
+            f"a T60 of {t60_s[unreachable][0]:g} s is unreachable: this room needs a finite one above "
+            f"{shortest_s[unreachable][0]:.3f} s (for an anechoic room, set reflection to 0 instead)"
+        )
     shares = torch.ones_like(hits) if shares is None else shares
     unit = (-shares / 2).exp()
     # In both of these models, the decay time is inversely proportional to -ln β.

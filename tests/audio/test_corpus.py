@@ -39,11 +39,11 @@ def test_a_folder_is_keyed_by_content_counts_copies_once_and_heals(tmp_path):
     for clip in CLIPS[:10]:
         shutil.copy(clip, folder)
     first = load_corpus(folder.parent, tmp_path)
-    kept = first.read(3)
+    kept = first.read_frames(torch.arange(300, 400))
     shutil.copy(CLIPS[0], folder / "copy.FLAC")
     first.path.write_bytes(b"damaged")
     again = load_corpus(folder.parent, tmp_path)
-    assert again == first and not first.synthetic and torch.equal(again.read(3), kept)
+    assert again == first and not first.synthetic and torch.equal(again.read_frames(torch.arange(300, 400)), kept)
     shutil.copy(CLIPS[11], folder / CLIPS[1].name)
     assert load_corpus(folder.parent, tmp_path).fingerprint != first.fingerprint
 

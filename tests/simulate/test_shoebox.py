@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pyroomacoustics as pra
@@ -11,7 +12,7 @@ from relrir_torch.errors import InputError
 from relrir_torch.generate import PAPER_ROOMS
 from relrir_torch.randomness import Draws
 from relrir_torch.simulate import Diffusion, Directivity, air_attenuation_db_m, grid_numba, grid_torch, shoebox_rirs
-from relrir_torch.simulate.images import image_table
+from relrir_torch.simulate.images import OMNI, image_table
 
 ROOM, SOURCE, MIC, RATE = (5, 3.5, 2.5), (1.2, 1.1, 0.9), (3.1, 2.2, 1.4), 16_000
 WALLS = [0.9, 0.8, -0.7, 0.6, 0.85, 0.5]
@@ -106,15 +107,40 @@ def test_air_absorbs_as_iso_9613_tabulates():
     )
 
 
-def test_the_gpu_grid_equals_the_cpu_grid(monkeypatch):
+def random_table(*patterns):
     room, source, mics = 3 + torch.rand(3, 3).double(), torch.rand(3, 3).double(), 1 + torch.rand(3, 3).double()
+    reach_m = torch.tensor([30, 9, 16.0]).double()  # the first is past the grid's end
+    return image_table(room, source, mics, 2 * torch.rand(3, 6, 2).double() - 1, reach_m, *patterns)
+
+
+@pytest.mark.parametrize("adder", ["torch", "torch in planes", "triton"])
+@pytest.mark.parametrize("directional", [True, False])
+def test_the_gpu_grids_equal_the_cpu_grid(monkeypatch, adder, directional):
     patterns = Directivity(torch.randn(3, 3), torch.rand(3, 2), 2), Directivity([0, 0, 1], 0.25)
-    table = image_table(room, source, mics, 2 * torch.rand(3, 6, 2).double() - 1, 20, *patterns)
-    for at_once in (2**23, 1000):
-        monkeypatch.setattr(grid_torch, "_IMAGES_AT_ONCE", at_once)
-        torch.testing.assert_close(
-            grid_torch.add_images(table, 700.0, 14000), grid_numba.add_images(table, 700.0, 14000), atol=1e-8, rtol=1e-4
-        )
+    table = random_table(*(patterns if directional else (OMNI, OMNI)))
+    expected = grid_numba.add_images(table, 700.0, 14000)
+    assert expected[1, :, 5600:6300].any() and not expected[1, :, 6301:].any()
+    if adder == "torch in planes":
+        monkeypatch.setattr(grid_torch, "_IMAGES_AT_ONCE", 1000)
+    module = pytest.importorskip("relrir_torch.simulate.grid_triton") if adder == "triton" else grid_torch
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    tensors = {name: value.to(device) for name, value in vars(table).items() if torch.is_tensor(value)}
+    found = module.add_images(replace(table, **tensors), 700.0, 14000).cpu()
+    torch.testing.assert_close(found, expected, atol=1e-8, rtol=1e-4)
+
+
+@pytest.mark.parametrize("air_absorption", [False, True])
+def test_each_row_can_have_its_own_length(air_absorption):
+    lengths = [3000, 700, 1900, 2100]
+    rooms_m, mic_m = 3 + 2 * torch.rand(4, 3), (2.0, 2.5, 1.7)
+    scene = {"t60_s": 0.3, "sample_rate_hz": 16_000, "lead_taps": 8, "air_absorption": air_absorption}
+    together = shoebox_rirs(rooms_m, (1, 1, 1), mic_m, n_taps=3000, n_valid=torch.tensor(lengths), **scene)
+    for row, room_m, length in zip(together, rooms_m, lengths, strict=True):
+        alone = shoebox_rirs(room_m, (1, 1, 1), mic_m, n_taps=length, **scene)[0]
+        assert not row[length:].any()
+        # The air's filter looks 64 taps ahead, where only one of the two has the last images' ringing.
+        shared = length - 128 * air_absorption
+        torch.testing.assert_close(row[:shared], alone[:shared], atol=1e-7, rtol=0)
 
 
 def test_rooms_in_a_batch_do_not_affect_each_other():

@@ -1,0 +1,80 @@
+"""How well two recordings match at each lag, whatever their clocks' drift."""
+
+import numpy as np
+import torch
+from torch.fft import irfft, rfft
+from torch.nn.functional import pad
+
+from relrir_torch.dsp import keep_phases
+
+FRAME = 16384  # 150 ppm smears a Hann frame of this length by about one sample
+_HOP = FRAME // 4
+_SMOOTHING_LAGS = 128  # gathers the early reflections of one arrival
+_ROUNDING_SHARE = 1e-5  # bins this far below the largest hold only rounding error, and would resemble each other
+_MEDIAN_OF_SQUARED_NORMAL = 0.455
+_SILENT_POWER = 1e-12
+
+
+def frame_phases(signal: torch.Tensor, n_valid: torch.Tensor, hop: int) -> torch.Tensor:
+    """Unit-magnitude spectra of Hann frames centred on 0, hop, 2·hop... of `signal` (batch, time).
+
+    Returns:
+        Shape (batch, frames, bins). Frames centred past a row's `n_valid` are zero.
+    """
+    frames = pad(signal, (FRAME // 2, FRAME // 2)).unfold(-1, FRAME, hop)
+    windowed = frames * torch.hann_window(FRAME, device=signal.device)
+    windowed *= (hop * torch.arange(frames.shape[1], device=signal.device) <= n_valid[:, None])[..., None].float()
+    return keep_phases(rfft(windowed), _ROUNDING_SHARE)
+
+
+def _lower_median(values: torch.Tensor) -> torch.Tensor:
+    """Along the last axis, which is kept. On the CPU, NumPy's selection is vectorised and torch's is not."""
+    if values.device.type != "cpu":
+        return values.sort(-1).values[..., (values.shape[-1] - 1) // 2, None]
+    middle = (values.shape[-1] - 1) // 2
+    return torch.from_numpy(np.partition(values.detach().numpy(), middle)[..., middle, None])
+
+
+def offset_scores(
+    near: torch.Tensor, far: torch.Tensor, n_near: torch.Tensor, n_far: torch.Tensor, earliest: int, latest: int
+) -> torch.Tensor:
+    """How far above chance the sound matches with `far` at each lag behind `near`, in any polarity.
+
+    Frames are correlated one by one and their energies added, so that drift does no harm.
+
+    Args:
+        near: Shape (batch, time), zero in any padding.
+        far: Likewise, of any length.
+        n_near: Unpadded samples of `near`, shape (batch,).
+        n_far: Those of `far`.
+        earliest: The first lag, in samples.
+        latest: The last.
+
+    Returns:
+        Standard deviations, shape (batch, latest - earliest + 1).
+    """
+    near_frames = frame_phases(near, n_near, 2 * _HOP).conj_physical()
+    far_frames = frame_phases(far, n_far, _HOP)
+    first_shift, last_shift = round(earliest / _HOP), round(latest / _HOP)
+    scores = near.new_zeros(len(near), last_shift - first_shift + 1, _HOP)
+    for place, shift in enumerate(range(first_shift, last_shift + 1)):
+        # Near frame k meets far frame 2k + shift, which gives the lags within half a hop of shift·hop.
+        skipped = max(-(shift // 2), 0)
+        later = far_frames[:, 2 * skipped + shift :: 2][:, : max(near_frames.shape[1] - skipped, 0)]
+        if not later.shape[1]:
+            continue
+        correlation = irfft(later * near_frames[:, skipped : skipped + later.shape[1]])
+        # Chance is judged from the same pair of frames, which makes it right for speech too.
+        sample = torch.cat([correlation[..., -_HOP::8], correlation[..., :_HOP:8]], -1)
+        chance = _lower_median(sample.square_()) / _MEDIAN_OF_SQUARED_NORMAL
+        sounds = chance > _SILENT_POWER
+        power = torch.cat([correlation[..., -_HOP // 2 :], correlation[..., : _HOP // 2]], -1).square_()
+        n_pairs = sounds.sum(1)
+        excess = power.mul_(sounds / chance.clamp_min(_SILENT_POWER)).sum(1) - n_pairs
+        scores[:, place] = excess / (2 * n_pairs.clamp_min(4) / _SMOOTHING_LAGS).sqrt()
+    half = _SMOOTHING_LAGS // 2
+    running = pad(scores.flatten(1), (half + 1, half)).cumsum(-1, dtype=torch.float64)
+    smooth = (running[:, 2 * half + 1 :] - running[:, : -2 * half - 1]) / (2 * half + 1)
+    first = earliest - (first_shift * _HOP - _HOP // 2)
+    # A last lag exactly between two shifts lies one past the scores.
+    return pad(smooth, (0, 1), value=-torch.inf)[:, first : first + latest - earliest + 1]
