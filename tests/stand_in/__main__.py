@@ -8,7 +8,7 @@ from tests.stand_in.process import install
 
 install()
 
-from relrir_torch.generate import batching  # noqa: E402
+from relrir_torch.generate.batching import batch_bytes  # noqa: E402
 from tests.stand_in import recipes  # noqa: E402
 from tests.stand_in.ledger import COMPLEX_END_BINS, LAUNCHES, SYNCHRONISATIONS, UPLOADS  # noqa: E402
 from tests.stand_in.measure import Measurement, measure  # noqa: E402
@@ -45,9 +45,8 @@ def main() -> None:
             measurement = measure(recipe, n_rows)
             cells = [(measurement.whole.count(kind), measurement.per_added_row(kind)) for kind in KINDS]
             cells.append((measurement.first.peak_bytes / 1e6, measurement.bytes_per_added_row / 1e6))
-            if hasattr(batching, "batch_bytes"):
-                whole, half = (batching.batch_bytes(recipe, size) / 1e6 for size in (n_rows, n_rows // 2))
-                cells.append((whole, (whole - half) / (n_rows / 2)))
+            whole_mb, half_mb = (batch_bytes(recipe, size) / 1e6 for size in (n_rows, n_rows // 2))
+            cells.append((whole_mb, (whole_mb - half_mb) / (n_rows / 2)))
             print(f"{name:20}" + "".join(f"{total:.0f} ({added:.1f})".rjust(19) for total, added in cells), flush=True)
             for line in measurement.first.events[COMPLEX_END_BINS]:
                 print(f"    irfft with complex end bins: {line}")

@@ -6,7 +6,8 @@ import torch
 
 from relrir_torch.cli.config import CONF_DIR, compose
 from relrir_torch.data.dataset import Dataset
-from relrir_torch.generate import batching, generate_rows
+from relrir_torch.generate import generate_rows
+from relrir_torch.generate.batching import batch_bytes
 from relrir_torch.identify import Ipnlms
 from tests.scenes import tiny_recipe
 from tests.stand_in import process, recipes
@@ -24,8 +25,7 @@ N_ROWS = 16
 # for either half. Work for each row would add eight events, and work for each random room four.
 SPARE_EVENTS = 2
 # Both sides compute on the CPU, but in other batch shapes and through other branches, so they round differently.
-TOLERANCES = {"decay_db": 0.05, "c50_db": 0.01, "drr_db": 0.01, "srr_db": 0.01, "npm_db": 0.05, "t60_s": 1e-3}
-TOLERANCE_OF_PEAK = 1e-3  # for the other columns
+TOLERANCE = 1e-4  # of a column's largest value
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def assert_same_rows(found, wanted):
     for name, column in wanted.items():
         assert found[name].dtype == column.dtype, name
         if column.dtype.kind == "f":
-            tolerance = TOLERANCES.get(name, TOLERANCE_OF_PEAK * np.abs(column).max())
+            tolerance = TOLERANCE * np.abs(column).max()
             np.testing.assert_allclose(found[name], column, rtol=0, atol=tolerance, err_msg=name)
         else:
             np.testing.assert_array_equal(found[name], column, err_msg=name)
@@ -68,11 +68,12 @@ def test_the_host_does_no_more_for_a_larger_batch(measurement, kind):
 
 
 def test_peak_memory_stays_under_the_estimate(recipe, measurement):
-    whole_bytes, half_bytes = (batching.batch_bytes(recipe, n_rows) for n_rows in (N_ROWS, N_ROWS // 2))
+    whole_bytes, half_bytes = (batch_bytes(recipe, n_rows) for n_rows in (N_ROWS, N_ROWS // 2))
     peak_bytes, added_bytes = measurement.first.peak_bytes, measurement.bytes_per_added_row
     assert 0 < peak_bytes <= whole_bytes, measurement.first.peak_at
     # The estimate's fixed part would cover a batch this small, but not a GPU's thousands of rows.
-    assert added_bytes <= (whole_bytes - half_bytes) / (N_ROWS // 2), measurement.whole.peak_at
+    estimated_added_bytes = (whole_bytes - half_bytes) / (N_ROWS // 2)
+    assert added_bytes <= estimated_added_bytes, measurement.whole.peak_at
 
 
 def test_every_irfft_gets_real_end_bins(measurement):

@@ -15,6 +15,7 @@ import torch
 
 from relrir_torch.cli.main import main
 from relrir_torch.data.dataset import Dataset
+from relrir_torch.data.shards import SHARD_ROWS
 from relrir_torch.device import triton_obstacle
 from relrir_torch.generate import Recipe, Rows, generate_rows
 from relrir_torch.generate.recordings import record
@@ -64,9 +65,10 @@ def generate_without_triton(recipe: Recipe, n_rows: int) -> Rows:
 
 
 def generate_data_set(recipe: Recipe, n_positions: int, cache_dir: Path) -> Rows:
-    """Fill a cache from the stand-in, with the threads and streams that `Dataset` uses on a GPU."""
+    """Fill a cache from the stand-in, in batches of one shard, so that each of `Dataset`'s threads gets some."""
     dataset = Dataset(recipe, n_positions, cache_dir)
-    dataset.generate(DEVICE)
+    with mock.patch("relrir_torch.data.dataset.gpu_batch_rows", return_value=SHARD_ROWS):
+        dataset.generate(DEVICE)
     return dataset.load()
 
 
