@@ -1,6 +1,7 @@
 """One channel of a recording, of any length, read in excerpts."""
 
 import hashlib
+import math
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
@@ -11,11 +12,13 @@ import torch
 from tqdm import tqdm
 
 from relrir_torch.audio.decode import decode
-from relrir_torch.dsp import read_resampled
+from relrir_torch.dsp import RESAMPLING_REACH_S, read_resampled
 from relrir_torch.errors import require
 
 _IN_MEMORY_BYTES = 2**25
 _RATES_HZ = (8_000, 384_000)
+_BLOCK_S = 5  # long enough that designing the resampling filter, once a block, costs little
+_KEPT_BLOCKS = 20  # a search for the offset reads 30 s of sound, and 31 s on each side
 
 
 class Recording:
@@ -33,6 +36,7 @@ class Recording:
         self.name, self.n_samples, self.peak = name, 0, 0.0
         self._store = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._store.close)
+        self._blocks: dict[tuple[int, int], torch.Tensor] = {}  # the most recently read is last
         digest = hashlib.sha256()
         for block, self.sample_rate_hz in blocks:
             self.n_channels = block.shape[1]
@@ -77,7 +81,31 @@ class Recording:
 
     def read(self, start: int, length: int, sample_rate_hz: int | None = None) -> torch.Tensor:
         """`length` samples from `start`, both counted at `sample_rate_hz`. Zero outside the recording."""
-        return read_resampled(self._read, self.sample_rate_hz, sample_rate_hz or self.sample_rate_hz, start, length)
+        if sample_rate_hz is None or sample_rate_hz == self.sample_rate_hz or length <= 0:
+            return self._read(start, length)
+        size = _BLOCK_S * sample_rate_hz
+        firsts = range(start - start % size, start + length, size)
+        return torch.cat(
+            [self._block(first, sample_rate_hz)[max(start - first, 0) : start + length - first] for first in firsts]
+        )
+
+    def _block(self, first: int, sample_rate_hz: int) -> torch.Tensor:
+        """`_BLOCK_S` at another rate. Every stage reads the same sound again, so the latest blocks are kept."""
+        size, key = _BLOCK_S * sample_rate_hz, (first, sample_rate_hz)
+        block = self._blocks.pop(key, None)
+        if block is None:
+            block = torch.zeros(size)
+            # Farther outside the recording than the filter rings, there is nothing to compute.
+            low = max(-math.ceil(RESAMPLING_REACH_S * sample_rate_hz) - first, 0)
+            high = min(math.ceil((self.duration_s + RESAMPLING_REACH_S) * sample_rate_hz) - first, size)
+            if low < high:
+                block[low:high] = read_resampled(
+                    self._read, self.sample_rate_hz, sample_rate_hz, first + low, high - low
+                )
+        self._blocks[key] = block
+        if len(self._blocks) > _KEPT_BLOCKS:
+            del self._blocks[next(iter(self._blocks))]
+        return block
 
     def _read(self, start: int, length: int) -> torch.Tensor:
         samples = np.zeros(length, np.float32)

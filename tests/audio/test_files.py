@@ -9,6 +9,7 @@ import torch
 from relrir_torch.audio import decode
 from relrir_torch.audio.files import read_audio
 from relrir_torch.audio.recording import Recording
+from relrir_torch.dsp import resample
 from relrir_torch.errors import InputError
 
 TIME_S = np.arange(3 * 48_000) / 48_000
@@ -46,6 +47,26 @@ def test_every_form_keeps_level_timing_and_channels_and_shows_a_cut(tmp_path, su
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(InputError, match="cut short"):
         read_audio(path)
+
+
+@pytest.mark.parametrize("rate_hz", [8000, 44_100, 48_000])
+def test_excerpts_at_another_rate_equal_the_whole_and_are_resampled_once(rate_hz, monkeypatch):
+    samples, n_read = torch.randn(12 * rate_hz + 7), []
+    whole = resample(torch.nn.functional.pad(samples, (20 * rate_hz, 20 * rate_hz)), rate_hz, 16_000)
+    recording = Recording.from_samples(samples, rate_hz)
+    own_read = recording._read
+    monkeypatch.setattr(recording, "_read", lambda start, length: n_read.append(length) or own_read(start, length))
+    for start, length in [(-100_000, 400_000), (79_990, 20), (80_000, 80_000), (191_900, 500), (-9, 9), (5, 0)] * 2:
+        part = recording.read(start, length, 16_000)
+        torch.testing.assert_close(part, whole[320_000 + start :][:length], atol=1e-5, rtol=0)
+        part += 1  # callers change their excerpts
+    assert sum(n_read) < 1.05 * len(samples)
+
+
+def test_only_the_latest_resampled_sound_is_kept():
+    recording = Recording.from_samples(torch.randn(300 * 8000), 8000)
+    recording.read(0, 300 * 16_000, 16_000)
+    assert sum(map(len, recording._blocks.values())) <= 100 * 16_000
 
 
 def test_24_valid_bits_in_32_are_read_as_the_standard_lays_them_out(tmp_path):
