@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from relrir_torch.applications.layout import Problem, align, is_determined, solve, uncertainty_m
+from relrir_torch.applications.layout import align, uncertainty_m
+from relrir_torch.applications.outliers import without_outliers
+from relrir_torch.applications.problem import Problem, is_determined
 from relrir_torch.audio.recording import Source, as_recording
 from relrir_torch.errors import InputError, require
-from relrir_torch.ranging.listening import listen
+from relrir_torch.ranging.listening import Listener, listen
 from relrir_torch.ranging.matching import NoMatch
 from relrir_torch.ranging.path import check_lengths, speed_of_sound_m_s
 from relrir_torch.ranging.timing import two_way_flight
@@ -20,8 +22,8 @@ from relrir_torch.ranging.timing import two_way_flight
 MAX_DEVICES = 32
 MAX_DISTANCES = MAX_DEVICES**2
 Distance = tuple[str, str, float]
+_Pair = tuple[str, str]
 Anchors = Mapping[str, Sequence[float]]
-_SUSPECTS = 15
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def _key(name: str) -> str:
 
 def _undetermined(problem: Problem, names: list[str]) -> InputError:
     n_dimensions = problem.fixed_m.shape[1]
-    degrees = np.bincount(problem.links().ravel(), minlength=len(names))
+    degrees = np.bincount(problem.links.ravel(), minlength=len(names))
     loose = [
         name for name, degree in zip(names, degrees, strict=True) if degree < min(n_dimensions + 1, len(names) - 1)
     ]
@@ -103,28 +105,20 @@ def locate_devices(
     if not is_determined(problem):
         raise _undetermined(problem, names)
 
-    kept = [(names[a], names[b], float(length_m)) for (a, b), length_m in zip(edges, problem.lengths_m, strict=True)]
-    outliers: list[Distance] = []
-    layouts = solve(problem)
-    while _misfit_m(problem, layouts[0]) > tolerance_m:
-        require(len(outliers) <= len(kept) // 10, _contradiction(problem, layouts[0]))
-        edge = _outlier(problem, layouts[0], tolerance_m, kept)
-        outliers.append(kept.pop(edge))
-        problem = problem.without(edge)
-        layouts = solve(problem, also_from_m=layouts[0])
+    given = [(names[a], names[b], float(length_m)) for (a, b), length_m in zip(edges, problem.lengths_m, strict=True)]
+    wrong, layouts = without_outliers(problem, tolerance_m, names)
+    problem = problem.without(wrong)
 
     points_m, residuals_m = layouts[0], problem.residuals_m(layouts[0])
     notes = _notes(problem, points_m)
-    rivals = [
-        other for other in layouts if _misfit_m(problem, other) < 2 * _misfit_m(problem, points_m) + tolerance_m / 10
-    ]
+    rivals = [other for other in layouts if problem.misfit_m(other) < 2 * problem.misfit_m(points_m) + tolerance_m / 10]
     moved_m = np.max([np.linalg.norm(align(other, points_m) - points_m, axis=-1) for other in rivals], 0)
     flippers = ", ".join(name for name, shift_m in zip(names, moved_m, strict=True) if shift_m > 5 * tolerance_m)
     require(
         not flippers,
         f"the layout is not determined: another place fits as well for {flippers}. Add pairs or anchors",
     )
-    noise_m = max(_misfit_m(problem, points_m) / 2, tolerance_m / 10)
+    noise_m = max(problem.misfit_m(points_m) / 2, tolerance_m / 10)
     doubts_m = np.maximum(uncertainty_m(problem, points_m, noise_m), moved_m)
     if problem.free.all():
         axes, triangle = np.linalg.qr((points_m[1:] - points_m[0]).T, "complete")
@@ -134,43 +128,11 @@ def locate_devices(
     return Layout(
         dict(zip(names, (points_m.round(6) + 0.0).tolist(), strict=True)),
         dict(zip(names, doubts_m.tolist(), strict=True)),
-        kept,
-        outliers,
+        [distance for edge, distance in enumerate(given) if edge not in wrong],
+        [given[edge] for edge in wrong],
         float(np.sqrt(np.mean(residuals_m**2))),
         notes,
     )
-
-
-def _misfit_m(problem: Problem, points_m: np.ndarray) -> float:
-    """Roughly the error of one distance that would explain the residuals; fitting spreads it over many."""
-    residuals_m, n_dimensions = problem.residuals_m(points_m), points_m.shape[1]
-    n_unknown = problem.free.sum() * n_dimensions - problem.free.all() * n_dimensions * (n_dimensions + 1) // 2
-    n_spare = max(len(residuals_m) - n_unknown, 1)
-    return float(max(2 * np.sqrt((residuals_m**2).sum() / n_spare), np.abs(residuals_m).max()))
-
-
-def _contradiction(problem: Problem, points_m: np.ndarray) -> str:
-    n_dimensions = points_m.shape[1]
-    return (
-        f"no {n_dimensions}-D layout fits these distances (off by about {_misfit_m(problem, points_m):.2f} m): "
-        "check them, or raise the tolerance" + (", or try 3-D" if n_dimensions == 2 else "")
-    )
-
-
-def _outlier(problem: Problem, points_m: np.ndarray, tolerance_m: float, pairs: list[Distance]) -> int:
-    """The edge whose removal best reconciles the others."""
-    suspects = np.argsort(-np.abs(problem.residuals_m(points_m)))[:_SUSPECTS]
-    trials = {int(edge): rest for edge in suspects if is_determined(rest := problem.without(edge))}
-    require(trials, _contradiction(problem, points_m))
-    n_starts = 8 if len(points_m) <= 12 else 2
-    misfits_m = {edge: _misfit_m(rest, solve(rest, n_starts, points_m)[0]) for edge, rest in trials.items()}
-    best, *others = sorted(misfits_m, key=misfits_m.__getitem__)
-    if others and misfits_m[others[0]] < min(1.5 * misfits_m[best] + 1e-3, tolerance_m):
-        either = " or ".join(f"{pairs[edge][0]} to {pairs[edge][1]}" for edge in (best, others[0]))
-        raise InputError(
-            f"the layout is not determined: one distance is wrong, and it could be {either}. Measure again"
-        )
-    return best
 
 
 def _notes(problem: Problem, points_m: np.ndarray) -> tuple[str, ...]:
@@ -184,6 +146,24 @@ def _notes(problem: Problem, points_m: np.ndarray) -> tuple[str, ...]:
     return (
         f"the layout is not fully determined: it may be {freedom} the anchors' {('point', 'line', 'plane')[n_spanned]}",
     )
+
+
+def _range_pairs(listeners: Sequence[Listener]) -> tuple[dict[_Pair, float], dict[_Pair, NoMatch]]:
+    """Each pair's time of flight, or why it has none."""
+    flights_s, failures = {}, {}
+    # The first device's pairs come first. Their offsets give those of all other pairs without a search.
+    offsets_s: dict[str, float] = {}
+    for a, b in tqdm(list(itertools.combinations(listeners, 2)), "ranging", unit="pair", delay=2, leave=False):
+        likely_s = offsets_s[b.name] - offsets_s[a.name] if {a.name, b.name} <= offsets_s.keys() else None
+        try:
+            flight = two_way_flight(a, b, likely_s)
+        except NoMatch as failure:
+            failures[a.name, b.name] = failure
+            continue
+        flights_s[a.name, b.name] = flight.seconds
+        if a is listeners[0]:
+            offsets_s[b.name] = flight.offset_s
+    return flights_s, failures
 
 
 def locate_from_recordings(
@@ -209,12 +189,8 @@ def locate_from_recordings(
     speed_m_s = speed_of_sound_m_s(temperature_c)
     listeners = listen(*(as_recording(source, channel) for source in recordings))
     require(len({_key(each.name) for each in listeners}) == len(listeners), "the recordings need different names")
-    distances_m, failures = [], {}
-    for a, b in tqdm(list(itertools.combinations(listeners, 2)), "ranging", unit="pair", delay=2, leave=False):
-        try:
-            distances_m.append((a.name, b.name, speed_m_s * two_way_flight(a, b).seconds + offset_m))
-        except NoMatch as failure:
-            failures[a.name, b.name] = failure
+    flights_s, failures = _range_pairs(listeners)
+    distances_m = [(a, b, speed_m_s * flight_s + offset_m) for (a, b), flight_s in flights_s.items()]
     for each in listeners:
         if not any(each.name in pair[:2] for pair in distances_m):
             cause = next(failure for pair, failure in failures.items() if each.name in pair)

@@ -1,74 +1,19 @@
 """Coordinates from some of the distances between points."""
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
-from scipy.linalg import null_space
-from scipy.optimize import least_squares
 from scipy.sparse.csgraph import shortest_path
 
+from relrir_torch.applications.problem import Problem
 
-@dataclass(frozen=True)
-class Problem:
-    """Points 0 to n - 1, of which some are fixed.
-
-    Attributes:
-        edges: Pairs of points, shape (edges, 2).
-        lengths_m: Their measured distances, shape (edges,).
-        fixed_m: Known coordinates, NaN for free points, shape (points, dimensions).
-    """
-
-    edges: np.ndarray
-    lengths_m: np.ndarray
-    fixed_m: np.ndarray
-
-    @property
-    def free(self) -> np.ndarray:
-        """Mask of shape (points,)."""
-        return np.isnan(self.fixed_m[:, 0])
-
-    def without(self, edge: int) -> "Problem":
-        """The same with one distance left out."""
-        return Problem(np.delete(self.edges, edge, 0), np.delete(self.lengths_m, edge), self.fixed_m)
-
-    def residuals_m(self, points_m: np.ndarray) -> np.ndarray:
-        """Fitted minus measured, shape (edges,)."""
-        return np.linalg.norm(points_m[self.edges[:, 0]] - points_m[self.edges[:, 1]], axis=-1) - self.lengths_m
-
-    def links(self) -> np.ndarray:
-        """The edges, with every pair of fixed points added, since their distances are known too."""
-        anchors = np.flatnonzero(~self.free)
-        between = np.stack(np.triu_indices(len(anchors), 1), -1)
-        return np.unique(np.sort(np.concatenate([self.edges, anchors[between]]), -1), axis=0)
-
-
-def _rigidity_matrix(edges: np.ndarray, points_m: np.ndarray) -> np.ndarray:
-    """How each edge's length changes with each coordinate, shape (edges, points, dimensions)."""
-    along = points_m[edges[:, 0]] - points_m[edges[:, 1]]
-    along /= np.linalg.norm(along, axis=-1, keepdims=True) + 1e-12
-    matrix = np.zeros((len(edges), *points_m.shape))
-    matrix[np.arange(len(edges)), edges[:, 0]], matrix[np.arange(len(edges)), edges[:, 1]] = along, -along
-    return matrix
-
-
-def is_determined(problem: Problem) -> bool:
-    """Whether these pairs fix points in general position, up to moving or mirroring them all.
-
-    That holds when every pair is known, or when some equilibrium stress has a matrix of rank
-    n - d - 1 (generic global rigidity). Otherwise a part can swing, or flip over.
-    """
-    (n_points, n_dimensions), links = problem.fixed_m.shape, problem.links()
-    if len(links) == n_points * (n_points - 1) // 2:
-        return True
-    generator = np.random.default_rng(0)
-    points = generator.normal(size=problem.fixed_m.shape)
-    stresses = null_space(_rigidity_matrix(links, points).reshape(len(links), -1).T, rcond=1e-9)
-    lengths = np.linalg.norm(points[links[:, 0]] - points[links[:, 1]], axis=-1)
-    matrix = np.zeros((n_points, n_points))
-    matrix[links[:, 0], links[:, 1]] = stresses @ generator.normal(size=stresses.shape[1]) / lengths
-    matrix += matrix.T
-    rank = np.linalg.matrix_rank(np.diag(matrix.sum(1)) - matrix, tol=1e-8)
-    return bool(n_points > n_dimensions + 1 and rank == n_points - n_dimensions - 1)
+_MAX_STEPS = 60  # only a flat layout, or a start in a wrong basin, takes more
+_SETTLED = 1e-6  # a step that changes the sum of squares by a smaller share is the last
+_SETTLED_IF_ROBUST = 1e-3  # such a fit only has to tell wrong distances from right ones
+_EXACT_M2 = 1e-20  # a smaller change is rounding, as with exact distances
+_FIRST_DAMPING = 1e-2  # of one distance's stiffness: the first steps are nearly Gauss-Newton's
+_LEAST_DAMPING = 1e-9  # moving or turning the whole costs nothing, so without any the equations are singular
+_EASING, _BRAKING = 1 / 3, 10  # the damping's factor after a step that helped, and after one that did not
 
 
 def align(points_m: np.ndarray, target_m: np.ndarray) -> np.ndarray:
@@ -90,39 +35,97 @@ def _scaling_guess(problem: Problem) -> np.ndarray:
     return np.pad(guess_m, ((0, 0), (0, n_dimensions - guess_m.shape[1])))
 
 
-def solve(problem: Problem, n_starts: int = 12, also_from_m: np.ndarray | None = None) -> list[np.ndarray]:
+def starts(problem: Problem, count: int) -> np.ndarray:
+    """Layouts to `refine`, ever farther from a first guess. Shape (count, points, dimensions)."""
+    generator, guess_m = np.random.default_rng(0), _scaling_guess(problem)
+    spreads = [0.01, *np.linspace(0.2, 2, count - 1)]
+    layouts_m = [guess_m + spread * guess_m.std() * generator.normal(size=guess_m.shape) for spread in spreads]
+    return np.array([each if problem.free.all() else align(each, problem.fixed_m) for each in layouts_m])
+
+
+def solve(problem: Problem, n_starts: int = 12, also_from_m: np.ndarray | None = None) -> np.ndarray:
     """Least-squares layouts from several starts, the best first. The problem must be connected."""
-    free, generator, guess_m = problem.free, np.random.default_rng(0), _scaling_guess(problem)
-    if not free.any():
-        return [problem.fixed_m]
+    starts_m = starts(problem, n_starts)
+    layouts_m, costs_m2 = refine(problem, starts_m if also_from_m is None else np.array([*starts_m, also_from_m]))
+    return layouts_m[costs_m2.argsort(kind="stable")]
 
-    def placed(values: np.ndarray) -> np.ndarray:
-        points_m = problem.fixed_m.copy()
-        points_m[free] = values.reshape(free.sum(), -1)
-        return points_m
 
-    spreads = [0.01, *np.linspace(0.2, 2, n_starts - 1)]
-    starts = [guess_m + spread * guess_m.std() * generator.normal(size=guess_m.shape) for spread in spreads]
-    starts = [start if free.all() else align(start, problem.fixed_m) for start in starts]
-    fits = [
-        least_squares(
-            lambda values: problem.residuals_m(placed(values)),
-            start[free].ravel(),
-            lambda values: _rigidity_matrix(problem.edges, placed(values))[:, free].reshape(len(problem.edges), -1),
-            ftol=1e-6,
-            max_nfev=60,
-        )
-        for start in starts + ([] if also_from_m is None else [also_from_m])
-    ]
-    return [placed(fit.x) for fit in sorted(fits, key=lambda fit: fit.cost)]
+def refine(
+    problem: Problem, starts_m: np.ndarray, used: np.ndarray | None = None, scale_m: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Descend from every start at once by Levenberg-Marquardt.
+
+    SciPy's `least_squares` takes one start at a time and factorises the whole Jacobian, which grows with
+    the edges; the normal equations of a layout grow only with its points.
+
+    Args:
+        problem: What to fit.
+        starts_m: Shape (starts, points, dimensions).
+        used: The edges that each start fits, a mask of shape (starts, edges). By default, all.
+        scale_m: Use Cauchy's loss, under which residuals far beyond this hardly count, in place of squares.
+
+    Returns:
+        The layouts, shaped like `starts_m`, and their summed losses in m², shape (starts,).
+    """
+    mask = np.ones((len(starts_m), len(problem.edges)), bool) if used is None else used
+
+    def judge(layouts_m: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The loss of each layout, and the weights of the squares that have the same gradient there."""
+        squares_m2 = mask[which] * problem.residuals_m(layouts_m) ** 2
+        if scale_m is None:
+            return squares_m2.sum(-1), mask[which]
+        growth = 1 + squares_m2 / scale_m**2
+        return scale_m**2 * np.log(growth).sum(-1), mask[which] / growth
+
+    points_m = np.where(problem.free[:, None], starts_m, problem.fixed_m)
+    damping, moving = np.full(len(points_m), _FIRST_DAMPING), np.arange(len(points_m))
+    costs_m2, weights = judge(points_m, moving)
+    settled = _SETTLED if scale_m is None else _SETTLED_IF_ROBUST
+    for _ in range(_MAX_STEPS):
+        tried_m = _step(problem, points_m[moving], weights[moving], damping[moving])
+        tried_costs_m2, tried_weights = judge(tried_m, moving)
+        gain_m2 = costs_m2[moving] - tried_costs_m2
+        better = gain_m2 > 0
+        for kept, tried in ((points_m, tried_m), (costs_m2, tried_costs_m2), (weights, tried_weights)):
+            kept[moving[better]] = tried[better]
+        damping[moving] = (damping[moving] * np.where(better, _EASING, _BRAKING)).clip(_LEAST_DAMPING)
+        moving = moving[np.abs(gain_m2) > settled * costs_m2[moving] + _EXACT_M2]
+        if not len(moving):
+            break
+    return points_m, costs_m2
+
+
+def _by_pair(problem: Problem, values: np.ndarray) -> np.ndarray:
+    """Values of the edges (starts, edges), summed for each pair. Symmetric, shape (starts, points, points)."""
+    shape = len(values), len(problem.fixed_m), len(problem.fixed_m)
+    place = np.ravel_multi_index((np.arange(len(values))[:, None], *problem.edges.T), shape)
+    sums = np.bincount(place.ravel(), values.ravel(), math.prod(shape)).reshape(shape)
+    return sums + sums.swapaxes(1, 2)
+
+
+def _step(problem: Problem, points_m: np.ndarray, weights: np.ndarray, damping: np.ndarray) -> np.ndarray:
+    """Layouts after one damped Gauss-Newton step on squares with `weights` (starts, edges)."""
+    (n_starts, n_points, n_dimensions), free = points_m.shape, problem.free
+    counts, totals_m = _by_pair(problem, weights), _by_pair(problem, weights * problem.lengths_m)
+    by_axis_m = points_m.swapaxes(1, 2)
+    between_m = by_axis_m[..., None] - by_axis_m[..., None, :]  # (starts, dimensions, points, points)
+    apart_m = np.sqrt((between_m**2).sum(1))
+    along = between_m / (apart_m[:, None] + 1e-12)
+    gradient_m = (along * (counts * apart_m - totals_m)[:, None]).sum(-1) * free
+    # Axes are (start, dimension, point, dimension, point). A fixed point keeps only its damping, so it stays.
+    normal = (-counts[:, None] * along)[:, :, :, None] * along.swapaxes(1, 2)[:, None]
+    own = -normal.sum(-1) + (damping[:, None, None] * np.eye(n_dimensions))[:, :, None]
+    normal *= free[:, None, None] & free
+    np.einsum("sapbp->sapb", normal)[:] = own  # a view of each point's block with itself
+    size = n_dimensions * n_points
+    step_m = np.linalg.solve(normal.reshape(n_starts, size, size), gradient_m.reshape(n_starts, size, 1))
+    return points_m - step_m.reshape(by_axis_m.shape).swapaxes(1, 2)
 
 
 def uncertainty_m(problem: Problem, points_m: np.ndarray, noise_m: float) -> np.ndarray:
     """Each point's RMS error for distances that are off by `noise_m`, to first order. Shape (points,)."""
     (n_points, n_dimensions), free = points_m.shape, problem.free
-    _, singular, right = np.linalg.svd(
-        _rigidity_matrix(problem.edges, points_m)[:, free].reshape(len(problem.edges), -1)
-    )
+    _, singular, right = np.linalg.svd(problem.jacobian(points_m), full_matrices=False)
     # Turning or moving the whole layout changes no distance, and is no error.
     n_axes = min(n_dimensions, n_points - 1)
     n_anchored = min((~free).sum(), n_axes + 1)

@@ -1,6 +1,7 @@
 """Distance from time of flight, with a shared clock or in both directions."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -159,8 +160,12 @@ def _one_turn(near: Listener, far: Listener) -> str:
     )
 
 
-def two_way_flight(near: Listener, far: Listener) -> Flight:
-    """Half the round trip. Each clock only measures an interval, so their offset cancels."""
+def two_way_flight(near: Listener, far: Listener, likely_offset_s: float | None = None) -> Flight:
+    """Half the round trip. Each clock only measures an interval, so their offset cancels.
+
+    `likely_offset_s` is a guess at the flight's `offset_s`. If it is right to a tenth of a second, it
+    spares the search for the offset, which is most of the work.
+    """
 
     def follow(lead: Lead) -> Flight:
         out, back = paths = [Path.of(each) for each in _match_turns(near, far, lead)]
@@ -175,6 +180,9 @@ def two_way_flight(near: Listener, far: Listener) -> Flight:
             require_one_path(path.match, listener.name)
         return Flight(flight_s, doubt_s, out.far_time_s - (1 + drift) * (out.near_time_s + flight_s), drift, out)
 
+    if likely_offset_s is not None:
+        with suppress(NoMatch):
+            return follow(Lead(range(len(near)), round(likely_offset_s * near.rate_hz)))
     try:
         return search(near, far, follow)
     except NoMatch as failure:

@@ -1,16 +1,23 @@
 import itertools
 import json
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import soundfile
+from scipy.optimize import least_squares
 from scipy.spatial import procrustes
+from scipy.spatial.distance import pdist
 
 from relrir_torch.applications import locate_devices, read_distances
+from relrir_torch.applications.layout import refine
+from relrir_torch.applications.problem import Problem
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Recorder
 from relrir_torch.generate.recorder import take_turns
+from relrir_torch.ranging import Recording, timing
+from relrir_torch.ranging.listening import listen
 from tests.scenes import RATE, SPACING_M, between, noise
 
 CORNERS = np.array([[0, 0, 0], [4, 0, 0], [4, 3, 0.2], [0, 3, 2], [2, 1, 2.2], [1, 2, 0.8]])
@@ -37,6 +44,54 @@ def test_missing_pairs_and_an_outlier_do_no_harm(dimensions, seed):
     pairs[5 * seed] = a, b, length_m + 1.5
     layout = locate_devices(pairs, dimensions=dimensions)
     assert layout.outliers == [(a, b, length_m + 1.5)] and rms_m(layout.coordinates_m, truth_m) < 0.04
+
+
+def spoiled(n_devices, n_wrong, seed, repeats=1):
+    """A room of devices, all their distances, and the ones among those that were made too long."""
+    generator = np.random.default_rng(seed)
+    truth_m = generator.uniform(0, (8, 6, 2.5), (n_devices, 3))
+    pairs = [pair for repeat in range(repeats) for pair in distances(truth_m, 0.01, repeat)]
+    wrong = generator.choice(len(pairs), n_wrong, replace=False)
+    for k in wrong:
+        pairs[k] = *pairs[k][:2], pairs[k][2] + generator.uniform(0.5, 3)
+    return truth_m, pairs, {pairs[k] for k in wrong}
+
+
+@pytest.mark.parametrize(("n_devices", "n_wrong", "repeats"), [(32, 45, 1), (32, 90, 2), (12, 6, 1), (5, 90, 100)])
+@pytest.mark.parametrize("seed", range(2))
+def test_many_wrong_distances_are_all_named(n_devices, n_wrong, repeats, seed):
+    truth_m, pairs, wrong = spoiled(n_devices, n_wrong, seed, repeats)
+    layout = locate_devices(pairs)
+    assert set(layout.outliers) == wrong and set(layout.distances_m) == set(pairs) - wrong
+    assert pdist(list(layout.coordinates_m.values())) == pytest.approx(pdist(truth_m), abs=0.06)
+
+
+def test_too_many_wrong_distances_are_refused_overall_and_for_one_device():
+    with pytest.raises(InputError, match="no 3-D layout fits"):
+        locate_devices(spoiled(32, 60, 0)[1])
+    _, pairs, _ = spoiled(14, 0, 0)
+    errors_m = [0.9, 2.6, 1.4, 3.1, 2.0, 0.6]
+    pairs[:6] = [(a, b, length_m + error_m) for (a, b, length_m), error_m in zip(pairs, errors_m, strict=False)]
+    with pytest.raises(InputError, match="too many distances of d0 disagree"):
+        locate_devices(pairs)
+
+
+@pytest.mark.parametrize("scale_m", [None, 0.2])
+def test_the_batched_descent_ends_where_scipys_does(scale_m):
+    generator, edges = np.random.default_rng(0), np.array([*itertools.combinations(range(6), 2), (5, 4)])
+    fixed_m = np.where(np.arange(6)[:, None] < 3, CORNERS, np.nan)
+    lengths_m = generator.normal([math.dist(*CORNERS[edge]) for edge in edges], 0.1)
+    problem, starts_m = Problem(edges, lengths_m, fixed_m), generator.normal(CORNERS, 0.1, (2, 6, 3))
+    used = np.arange(len(edges)) != np.array([[4], [9]])
+    for layout_m, cost_m2, mask in zip(*refine(problem, starts_m, used, scale_m), used, strict=True):
+        fit = least_squares(
+            lambda free, mask=mask: problem.residuals_m(np.r_[CORNERS[:3], free.reshape(3, 3)])[mask],
+            CORNERS[3:].ravel(),
+            loss="cauchy" if scale_m else "linear",
+            f_scale=scale_m or 1,
+        )
+        assert cost_m2 == pytest.approx(2 * fit.cost, rel=2e-3 if scale_m else 1e-5)
+        np.testing.assert_allclose(layout_m, np.r_[CORNERS[:3], fit.x.reshape(3, 3)], atol=0.02 if scale_m else 1e-3)
 
 
 def test_anchors_fix_the_frame_and_what_is_left_open_is_said():
@@ -106,7 +161,9 @@ def test_a_log_may_repeat_itself_but_reading_stops_at_the_limit(tmp_path):
         read_distances(tmp_path / "d.csv")
 
 
-def test_the_command_reads_unsynchronised_recordings(relrir, tmp_path):
+def test_the_command_reads_unsynchronised_recordings(relrir, tmp_path, monkeypatch):
+    searches = Mock(wraps=timing.search)
+    monkeypatch.setattr(timing, "search", searches)
     truth_m = np.array([[1, 1, 1], [5, 1.5, 1], [4, 3.8, 1], [1.5, 3, 1.0]])
     heard, rms = take_turns([noise(3, k) for k in range(4)], between(truth_m), RATE // 2)
     files = [tmp_path / f"d{k}.wav" for k in range(4)]
@@ -119,3 +176,14 @@ def test_the_command_reads_unsynchronised_recordings(relrir, tmp_path):
     assert json.loads(relrir("geometry", *files, *options)[1])["coordinates_m"][str(files[3])] == pytest.approx(
         [1.5, 3], abs=0.01
     )
+    assert searches.call_count == 3  # the other three pairs' offsets follow from those
+
+
+def test_a_wrong_guess_at_the_offset_changes_nothing():
+    heard, rms = take_turns([noise(3, k) for k in range(2)], between([[1.0, 1, 1], [4, 1, 1]]), RATE // 2)
+    takes = [Recorder(2.5 * k, seed=k).capture(heard[k], RATE, rms[k]) for k in range(2)]
+    pair = listen(*(Recording.from_samples(take, RATE) for take in takes))
+    searched_s = timing.two_way_flight(*pair).seconds
+    assert 343 * searched_s + SPACING_M == pytest.approx(3, abs=0.01)
+    for guess_s in (2.5, 2.6, 2.9, 0.0, -3.5, 40.0):
+        assert timing.two_way_flight(*pair, guess_s).seconds == pytest.approx(searched_s, abs=3e-6)
