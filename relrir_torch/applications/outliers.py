@@ -109,9 +109,9 @@ def _check_majority(problem: Problem, rest: Problem, names: Sequence[str]) -> No
     As many edges as there are dimensions meet somewhere whatever their lengths, so they confirm nothing.
     """
     n_lost, n_confirming = problem.degrees - rest.degrees, rest.degrees - problem.fixed_m.shape[1]
-    doubtful = np.flatnonzero(problem.free & (n_lost > 1) & (n_confirming <= n_lost))
+    doubtful = np.flatnonzero(problem.free & (n_lost > 1) & (n_confirming <= n_lost)).tolist()
     require(
-        not len(doubtful),
+        not doubtful,
         f"the layout is not determined: too many distances of {', '.join(names[point] for point in doubtful)} "
         "disagree to tell which are right. Measure again",
     )

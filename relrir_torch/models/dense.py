@@ -41,13 +41,18 @@ class DenseNetwork(TabularModel):
             "the network's settings must be positive",
         )
 
-    def _network(self, weights: Weights | None) -> nn.Module:
+    def network(self, weights: Weights | None = None) -> nn.Module:
+        """The torch module, new or with `weights`."""
         sizes = (len(self.features), *self.widths)
         hidden = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), nn.SiLU())]
         network = nn.Sequential(*hidden, nn.Linear(sizes[-1], 1), nn.Flatten(0))
         if weights:
             network.load_state_dict({name: weights[name] for name in network.state_dict()})
         return network
+
+    def rows_per_batch(self, n_rows: int) -> int:
+        """The batch size for that many training rows."""
+        return self.batch_size or max(n_rows // _STEPS_PER_EPOCH, 16)
 
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
         from relrir_torch.training.lightning import Regime, fit_network
@@ -65,13 +70,13 @@ class DenseNetwork(TabularModel):
         def loss(network: nn.Module, inputs: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
             return nn.functional.mse_loss(network(inputs), target)
 
-        network = self._network(earlier)
-        size = self.batch_size or max(len(train["distance_m"]) // _STEPS_PER_EPOCH, 16)
+        network = self.network(earlier)
+        size = self.rows_per_batch(len(train["distance_m"]))
         regime = Regime(self.learning_rate / (10 if earlier else 1), size, self.max_epochs, self.patience)
         curve, used = fit_network(network, loss, tensors(train), tensors(validation), regime, device)
         return Fit(scaling | network.state_dict(), {"device": used, "curve": curve})
 
     @torch.no_grad()
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
-        output = self._network(weights)(standardised(column_matrix(rows, self.features), weights))
+        output = self.network(weights)(standardised(column_matrix(rows, self.features), weights))
         return (output.exp() if self.log_target else output).numpy()

@@ -75,14 +75,18 @@ class RirNet(Model):
         inputs = opening, profile_db, torch.stack(extras, -1) if extras else opening[:, :0]
         return zip(*(each.split(256) for each in inputs), strict=True)
 
+    def summaries(self, network: ResponseNetwork, rows: Rows) -> list[torch.Tensor]:
+        """`ResponseNetwork.summarise` of all rows: the inputs of its `head`."""
+        parts = [network.summarise(*batch) for batch in self._batches(rows)]
+        return list(map(torch.cat, zip(*parts, strict=True)))
+
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
         from relrir_torch.training.lightning import Regime, fit_network
 
         network = self.network(self.fitted.weights if self.fitted else None)
 
         def prepared(rows: Rows) -> list[torch.Tensor]:
-            parts = [network.summarise(*batch) for batch in self._batches(rows)]
-            return [torch.tensor(rows["distance_m"]).float(), *map(torch.cat, zip(*parts, strict=True))]
+            return [torch.tensor(rows["distance_m"]).float(), *self.summaries(network, rows)]
 
         tensors = prepared(train), prepared(validation)
         if not self.fitted:

@@ -1,0 +1,166 @@
+"""The commands that read sound files, as jobs. Each takes a `Studio` and how many times the small input to make."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+import torch
+from scipy import signal, stats
+from scipy.spatial.distance import pdist
+
+from relrir_torch.applications import analyse_scene, locate_from_recordings, rank_microphones, track_distance
+from relrir_torch.benchmarks.scaling import Job
+from relrir_torch.benchmarks.takes import FILE_RATE_HZ, SPACING_M, Studio
+from relrir_torch.generate.signals import SAMPLE_RATE_HZ
+from relrir_torch.generate.walks import random_walk
+from relrir_torch.ranging import Estimate, calibrate, estimate_distance
+
+BASELINE = "decode each file, resample it to 16 kHz and cross-correlate each pair once, with soundfile and SciPy"
+_SOUND_S = 10  # of the small input, where length is what grows
+_SHORT_SOUND_S = 4  # of each file or turn, where their number is what grows
+_DISTANCES_M = (0.6, 4.5)
+_TIMED_TO_M = 0.05  # a distance from timing is right within this
+_LEAST_RANK_CORRELATION = 0.8
+_LOCKING_S = 2.0  # far away in a live room, the tracker needs this long to tell the direct sound from an echo
+_CHANGE_WITHIN_S = 1.0
+
+
+def _correlate(*pairs: Sequence[Path]) -> Callable[[Any], object]:
+    def read(file: Path) -> np.ndarray:
+        return signal.resample_poly(soundfile.read(file, dtype="float32")[0], SAMPLE_RATE_HZ, FILE_RATE_HZ)
+
+    def baseline(_answer: Any) -> object:
+        sounds = {file: read(file) for file in set(itertools.chain(*pairs))}
+        return [signal.correlate(sounds[far], sounds[near], method="fft").argmax() for near, far in pairs]
+
+    return baseline
+
+
+def _timed(error_m: float) -> dict[str, Any]:
+    return {"error_m": float(error_m), "right": bool(error_m < _TIMED_TO_M)}
+
+
+def estimate_shared(studio: Studio, times: int) -> Job:
+    """`relrir estimate --clock shared`."""
+    distance_m = studio.generator.uniform(*_DISTANCES_M)
+    near, far = studio.record_one_way(_SOUND_S * times, [distance_m], shared_clock=True)
+    return Job(
+        f"two files of {_SOUND_S * times} s",
+        lambda: estimate_distance(near, far, clock="shared", near_offset_m=SPACING_M),
+        _correlate((near, far)),
+        lambda answer: _timed(abs(answer.distance_m - distance_m)),
+    )
+
+
+def estimate_two_way(studio: Studio, times: int) -> Job:
+    """`relrir estimate --clock two-way`."""
+    (near, far), places_m = studio.record_turns(2, _SOUND_S * times / 2)
+    return Job(
+        f"two files with turns of {_SOUND_S * times / 2:g} s",
+        lambda: estimate_distance(near, far, clock="two-way", near_offset_m=SPACING_M, far_offset_m=SPACING_M),
+        _correlate((near, far)),
+        lambda answer: _timed(abs(answer.distance_m - math.dist(*places_m))),
+    )
+
+
+def estimate_unknown(studio: Studio, times: int) -> Job:
+    """`relrir estimate --clock unknown`. The general model is right if its interval holds the truth."""
+    distance_m = studio.generator.uniform(*_DISTANCES_M)
+    near, far = studio.record_one_way(_SOUND_S * times, [distance_m])
+
+    def judge(answer: Estimate) -> dict[str, Any]:
+        low_m, high_m = answer.interval_m
+        return {"error_m": abs(answer.distance_m - distance_m), "right": low_m < distance_m < high_m}
+
+    return Job(
+        f"two files of {_SOUND_S * times} s",
+        lambda: estimate_distance(near, far, clock="unknown"),
+        _correlate((near, far)),
+        judge,
+    )
+
+
+def calibrate_room(studio: Studio, times: int) -> Job:
+    """`relrir calibrate`. It is right if it cross-validates to under half of a constant's error."""
+    distances_m = np.geomspace(*_DISTANCES_M, 4 * times).tolist()
+    pairs = [studio.record_one_way(_SHORT_SOUND_S, [distance_m]) for distance_m in distances_m]
+    manifest = studio.folder / "manifest.csv"
+    lines = [f"{near.name},{far.name},{length_m:.3f}" for (near, far), length_m in zip(pairs, distances_m, strict=True)]
+    manifest.write_text("\n".join(["near,far,distance_m", *lines]))
+    return Job(
+        f"{len(pairs)} pairs of files of {_SHORT_SOUND_S} s",
+        lambda: calibrate(manifest, studio.folder / "model", overwrite=True),
+        _correlate(*pairs),
+        lambda answer: {"error_pct": answer.error_pct, "right": answer.error_pct < answer.constant_error_pct / 2},
+    )
+
+
+def track(studio: Studio, times: int) -> Job:
+    """`relrir track --clock shared`. The error is the 90th percentile over the rows, once it has locked on."""
+    walk = random_walk(studio.new_seed(), _SOUND_S * times, still_s=1)
+    heard = walk.hear(studio.noise(_SOUND_S * times))
+    near, far = (studio.record(each, True, float(heard[1].std())) for each in heard)
+
+    def judge(answer: Any) -> dict[str, Any]:
+        time_s, distance_m, _, _ = np.array(answer.fixes).T
+        errors_m = np.abs(distance_m - walk.distance_m(torch.tensor(time_s)).numpy())
+        return _timed(np.quantile(errors_m[time_s > _LOCKING_S], 0.9))
+
+    return Job(
+        f"a walk of {_SOUND_S * times} s",
+        lambda: track_distance(near, far, clock="shared", near_offset_m=SPACING_M),
+        _correlate((near, far)),
+        judge,
+    )
+
+
+def rank(studio: Studio, times: int) -> Job:
+    """`relrir rank`. Many microphones are too close in distance to be ordered exactly."""
+    distances_m = studio.generator.permutation(np.geomspace(*_DISTANCES_M, 3 * times)).tolist()
+    near, *fars = studio.record_one_way(_SHORT_SOUND_S, distances_m)
+
+    def judge(answer: Any) -> dict[str, Any]:
+        correlation = float(stats.spearmanr([answer.ranking.index(str(far)) for far in fars], distances_m).statistic)
+        return {"rank_correlation": correlation, "right": correlation > _LEAST_RANK_CORRELATION}
+
+    return Job(
+        f"{len(fars)} microphones, files of {_SHORT_SOUND_S} s",
+        lambda: rank_microphones(near, fars),
+        _correlate(*((near, far) for far in fars)),
+        judge,
+    )
+
+
+def geometry_from_recordings(studio: Studio, times: int) -> Job:
+    """`relrir geometry` on one file per device. The pairs are what grows, and the error is the worst pair's."""
+    n_devices = round((1 + math.sqrt(1 + 8 * 3 * times)) / 2)  # the nearest to 3·times pairs
+    files, places_m = studio.record_turns(n_devices, _SHORT_SOUND_S)
+
+    def judge(answer: Any) -> dict[str, Any]:
+        return _timed(np.abs(pdist([answer.coordinates_m[str(file)] for file in files]) - pdist(places_m)).max())
+
+    return Job(
+        f"{n_devices} devices ({math.comb(n_devices, 2)} pairs) with turns of {_SHORT_SOUND_S} s",
+        lambda: locate_from_recordings(files, offset_m=SPACING_M, dimensions=2),
+        _correlate(*itertools.combinations(files, 2)),
+        judge,
+    )
+
+
+def scene(studio: Studio, times: int) -> Job:
+    """`relrir scene --clock unknown`, on a microphone that is moved once."""
+    duration_s = _SOUND_S * times
+    moved_s = 0.75 * duration_s  # late, since a change can be found only after some seconds of rest
+    near, here, there = studio.hear(studio.noise(duration_s), [1.5, 2.5])
+    far = torch.where(torch.arange(len(here)) < moved_s * SAMPLE_RATE_HZ, here, there)
+    files = studio.record(near, True, float(far.std())), studio.record(far)
+
+    def judge(answer: Any) -> dict[str, Any]:
+        found = [each.kind == "moved" and abs(each.time_s - moved_s) < _CHANGE_WITHIN_S for each in answer.changes]
+        return {"changes_s": [each.time_s for each in answer.changes], "moved_s": moved_s, "right": found == [True]}
+
+    return Job(f"two files of {duration_s} s", lambda: analyse_scene(*files, clock="unknown"), _correlate(files), judge)

@@ -1,0 +1,101 @@
+"""The commands that read tables, as jobs. Each takes a `Studio` and how many times the small input to make."""
+
+import csv
+import itertools
+import math
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.spatial.distance import pdist
+
+from relrir_torch.applications import locate_devices, read_distances
+from relrir_torch.applications.geometry import Layout
+from relrir_torch.applications.problem import Problem
+from relrir_torch.benchmarks.scaling import GROWTH, Job
+from relrir_torch.benchmarks.takes import Studio
+from relrir_torch.data.manifest import MAX_BYTES, NoHeader
+
+GEOMETRY_BASELINE = "one fit by SciPy's least_squares under Cauchy's loss, from a start 0.3 m off the truth"
+READING_BASELINE = "one pass of csv.reader"
+_ROOM_M = (8.0, 6.0, 2.8)
+_NOISE_M, _WRONG_BY_M = 0.01, (0.5, 3.0)
+_WRONG_SHARE = 0.08  # near the most that `locate_devices` leaves out
+_PLACED_TO_M = 0.1
+_LOGGED_DEVICES = 12
+
+
+def geometry_from_table(studio: Studio, times: int) -> Job:
+    """`relrir geometry` on all pairs of some devices. It is right if it leaves out just the wrong distances."""
+    generator, n_devices = studio.generator, round(10 * math.sqrt(times))
+    places_m = generator.uniform(0, _ROOM_M, (n_devices, 3))
+    edges = np.array(list(itertools.combinations(range(n_devices), 2)))
+    lengths_m = np.abs(generator.normal(pdist(places_m), _NOISE_M))
+    wrong = generator.choice(len(edges), round(_WRONG_SHARE * len(edges)), replace=False)
+    lengths_m[wrong] += generator.uniform(*_WRONG_BY_M, len(wrong))
+    table = studio.folder / "distances.csv"
+    lines = [f"d{a},d{b},{length_m:.4f}" for (a, b), length_m in zip(edges, lengths_m, strict=True)]
+    table.write_text("\n".join(["a,b,distance_m", *lines]))
+    problem, start_m = Problem(edges, lengths_m, np.full_like(places_m, np.nan)), generator.normal(places_m, 0.3)
+
+    def baseline(_answer: Layout) -> object:
+        return least_squares(
+            lambda values: problem.residuals_m(values.reshape(-1, 3)),
+            start_m.ravel(),
+            lambda values: problem.jacobian(values.reshape(-1, 3)),
+            loss="cauchy",
+            f_scale=_PLACED_TO_M,
+        )
+
+    def judge(answer: Layout) -> dict[str, Any]:
+        found_m = [answer.coordinates_m[f"d{device}"] for device in range(n_devices)]
+        error_m = float(np.abs(pdist(found_m) - pdist(places_m)).max())
+        named_them = {(a, b) for a, b, _ in answer.outliers} == {(f"d{a}", f"d{b}") for a, b in edges[wrong]}
+        return {"error_m": error_m, "right": named_them and error_m < _PLACED_TO_M}
+
+    about = f"{n_devices} devices, {len(edges)} distances, {len(wrong)} of them wrong"
+    return Job(about, lambda: locate_devices(read_distances(table)), baseline, judge)
+
+
+def _write_log(studio: Studio, header: str, times: int) -> tuple[Path, list[tuple[str, str, float]]]:
+    """A table that repeats the same distances until it has its share of the size limit, and those distances."""
+    pairs = itertools.combinations(range(_LOGGED_DEVICES), 2)
+    distances_m = [(f"d{a}", f"d{b}", round(studio.generator.uniform(1, 9), 3)) for a, b in pairs]
+    lines = "".join(f"{a},{b},{length_m}\n" for a, b, length_m in distances_m)
+    table = studio.folder / "log.csv"
+    table.write_text(f"{header}\n" + lines * (MAX_BYTES * times // GROWTH // len(lines) - 1), newline="")
+    return table, distances_m
+
+
+def _parse(table: Path) -> None:
+    with table.open(newline="") as file:
+        deque(csv.reader(file), 0)
+
+
+def long_table(studio: Studio, times: int) -> Job:
+    """Reading a long table of distances."""
+    table, distances_m = _write_log(studio, "a,b,distance_m", times)
+    return Job(
+        f"{table.stat().st_size / 1e6:.0f} MB",
+        lambda: read_distances(table),
+        lambda _: _parse(table),
+        lambda answer: {"right": answer == distances_m},
+    )
+
+
+def table_without_header(studio: Studio, times: int) -> Job:
+    """Refusing a long table whose columns have other names."""
+    table, _ = _write_log(studio, "source,target,distance_m", times)
+
+    def is_refused() -> bool:
+        try:
+            read_distances(table)
+        except NoHeader:
+            return True
+        return False
+
+    return Job(
+        f"{table.stat().st_size / 1e6:.0f} MB", is_refused, lambda _: _parse(table), lambda refused: {"right": refused}
+    )

@@ -1,0 +1,93 @@
+"""Simulated sound files with known answers, as phones would record them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from relrir_torch.audio.files import write_audio
+from relrir_torch.dsp import convolve, resample
+from relrir_torch.generate import Recorder
+from relrir_torch.generate.recorder import take_turns
+from relrir_torch.generate.signals import SAMPLE_RATE_HZ
+from relrir_torch.randomness import Draws
+from relrir_torch.simulate import shoebox_rirs
+
+FILE_RATE_HZ = 48_000
+SPACING_M = 0.05  # each device's microphone is this far above its loudspeaker
+_ROOM_M, _T60_S = (7.0, 5.0, 2.8), 0.45
+_SPEAKER_M = (1.1, 1.2, 1.2)
+_BEARINGS_RAD = (0.1, 0.7)  # from the loudspeaker; up to 5 m away, these stay inside the room
+_RING_RADII_M = (1.3, 2.0)
+_OFFSET_S, _DRIFT_PPM, _GAIN_DB = 0.4, 80, 10  # the most by which a device's clock and gain are off
+_FILE_PEAK = 0.5
+
+
+@dataclass
+class Studio:
+    """Writes takes into `folder`. Places, sounds, clocks and noise all follow from `seed`."""
+
+    folder: Path
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.generator = np.random.default_rng(self.seed)
+        self._n_files = 0
+
+    def new_seed(self) -> int:
+        """Another with each call."""
+        return int(self.generator.integers(2**31))
+
+    def noise(self, duration_s: float) -> torch.Tensor:
+        """A sound to play, shape (time,)."""
+        draws = Draws(self.new_seed(), torch.zeros(1, dtype=torch.int64))
+        return draws.normal("take", round(duration_s * SAMPLE_RATE_HZ))[0]
+
+    def hear(self, sound: torch.Tensor, distances_m: Sequence[float]) -> torch.Tensor:
+        """`sound` at the near microphone and then at each distance, shape (1 + distances, time)."""
+        bearings_rad = self.generator.uniform(*_BEARINGS_RAD, len(distances_m))
+        away_m = [(d * math.cos(b), d * math.sin(b), 0) for d, b in zip(distances_m, bearings_rad, strict=True)]
+        return convolve(sound, _responses(_SPEAKER_M, np.add(_SPEAKER_M, [(0, 0, SPACING_M), *away_m])))
+
+    def record(self, sound: torch.Tensor, shared_clock: bool = False, reference_rms: float | None = None) -> Path:
+        """Write `sound` (time,) as a device would: with noise 20 dB down, and by default its own clock and gain."""
+        errors = self.generator.uniform(-1, 1, 3) * (_OFFSET_S, _DRIFT_PPM, _GAIN_DB) * (not shared_clock)
+        offset_s, drift_ppm, gain_db = errors.tolist()
+        heard = Recorder(offset_s, drift_ppm, seed=self.new_seed()).capture(sound, SAMPLE_RATE_HZ, reference_rms)
+        heard = resample(heard, SAMPLE_RATE_HZ, FILE_RATE_HZ)
+        self._n_files += 1
+        file = self.folder / f"take-{self._n_files}.wav"
+        write_audio(file, heard * (_FILE_PEAK * 10 ** ((gain_db - _GAIN_DB) / 20) / heard.abs().max()), FILE_RATE_HZ)
+        return file
+
+    def record_one_way(self, duration_s: float, distances_m: Sequence[float], shared_clock: bool = False) -> list[Path]:
+        """The near file, and a far one for each distance."""
+        near, *fars = self.hear(self.noise(duration_s), distances_m)
+        reference_rms = float(fars[0].std())
+        return [self.record(near, True, reference_rms), *(self.record(far, shared_clock) for far in fars)]
+
+    def record_turns(self, n_devices: int, turn_s: float) -> tuple[list[Path], np.ndarray]:
+        """Each file of devices in a rough ring that play in turn, and their places, shape (devices, 3)."""
+        angles_rad = 2 * np.pi * (np.arange(n_devices) + self.generator.uniform(0, 0.4, n_devices)) / n_devices
+        outwards = np.stack([np.cos(angles_rad), np.sin(angles_rad), 0 * angles_rad], -1)
+        places_m = np.multiply(_ROOM_M, 0.45) + self.generator.uniform(*_RING_RADII_M, (n_devices, 1)) * outwards
+        rirs = torch.stack([_responses(place_m, np.add(places_m, (0, 0, SPACING_M))) for place_m in places_m.tolist()])
+        heard, others_rms = take_turns([self.noise(turn_s) for _ in places_m], rirs, SAMPLE_RATE_HZ)
+        files = [self.record(sound, reference_rms=rms) for sound, rms in zip(heard, others_rms, strict=True)]
+        return files, places_m
+
+
+def _responses(source_m: Sequence[float], mics_m: np.ndarray) -> torch.Tensor:
+    n_taps = round(_T60_S * SAMPLE_RATE_HZ)
+    return shoebox_rirs(
+        _ROOM_M,
+        source_m,
+        torch.tensor(mics_m),
+        t60_s=_T60_S,
+        n_taps=n_taps,
+        sample_rate_hz=SAMPLE_RATE_HZ,
+        lead_taps=64,
+    ).float()
