@@ -22,11 +22,8 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# This installs nothing: a GPU host's torch is usually built for its driver. It uses .venv if
-# there is one. Tests of XGBoost, Lightning and gpuRIR skip where those are missing.
+# This installs nothing: a GPU host's torch is usually built for its driver. It uses .venv if there is one.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 
 gpu-check:
-	$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'error: torch finds no CUDA GPU')"
-	$(GPU_PYTHON) -m pytest tests/gpu tests/identify/test_ipnlms.py -m gpu $(ARGS)
-	$(GPU_PYTHON) -m relrir_torch.cli.bench --device cuda --out outputs/gpu_benchmark.json
+	$(GPU_PYTHON) scripts/gpu_check.py $(ARGS)

@@ -7,7 +7,7 @@ import torch
 
 # On the CPU, about what a core's caches hold; larger temporaries also cost page faults at every use.
 # On a GPU, enough to make a launch's cost negligible.
-_PART_VALUES = {"cpu": 2**20, "cuda": 2**26}
+_PART_VALUES = {"cpu": 2**20, "cuda": 2**27}
 
 
 @functools.cache

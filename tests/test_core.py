@@ -16,7 +16,7 @@ from relrir_torch.storage import atomic_path, read_json, write_json
 
 ROOT = Path(__file__).parents[1]
 LAYERS = (
-    "simulate identify features generate audio data training models ranging applications report benchmarks pipeline cli"
+    "simulate identify features generate audio data training models ranging applications report pipeline benchmarks cli"
 )
 
 

@@ -1,18 +1,18 @@
-"""The GPU kernel beside eager torch, torch.compile and CUDA graphs; and generation from end to end."""
+"""The GPU kernel beside eager torch, torch.compile and CUDA graphs."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 
 from relrir_torch.benchmarks.timing import seconds_each
-from relrir_torch.generate import PAPER_ROOMS, Recipe, generate_rows
-from relrir_torch.generate.batching import gpu_batch_rows
 from relrir_torch.identify import ipnlms
 
 Step = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 _BASELINE_SAMPLES = 64
+_FILTERS_PER_MULTIPROCESSOR = 12  # whole waves, whether one, two, three or four filters share one
+HEADLINE_TAPS = 20_000
+_PAPER_ROOM_TAPS = (14_400, 8000)
 
 
 def torch_step(taps: torch.Tensor, x: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
@@ -22,60 +22,61 @@ def torch_step(taps: torch.Tensor, x: torch.Tensor, far: torch.Tensor) -> torch.
     return taps + (0.3 * (far - (taps * x).sum(-1)) / ((x * kx).sum(-1) + 0.01))[:, None] * kx
 
 
-def ipnlms_speeds(
-    device: torch.device, batch: int = 2112, n_taps: int = 20_000, n_samples: int = 32_000
+def _sample_loop(step: Step, batch: int, n_taps: int, device: torch.device) -> Callable[[], torch.Tensor]:
+    """`_BASELINE_SAMPLES` of `step`.
+
+    Each sample's input is a tensor of its own. Slices of one signal would be misaligned, and
+    torch.compile would copy each of them before its kernel ran.
+    """
+    inputs = [(torch.randn(batch, n_taps, device=device), torch.randn(batch, device=device)) for _ in range(2)]
+
+    def run() -> torch.Tensor:
+        taps = torch.zeros(batch, n_taps, device=device)
+        for n in range(_BASELINE_SAMPLES):
+            taps = step(taps, *inputs[n % 2])
+        return taps
+
+    return run
+
+
+def _rates(
+    baselines: Mapping[str, Callable[[], object]], device: torch.device, batch: int, n_taps: int, n_samples: int
 ) -> dict[str, Any]:
-    """Tera tap-updates per second. 2,112 filters are sixteen for each of an H100's multiprocessors."""
-    near, far = torch.randn(2, batch, max(n_samples, n_taps + _BASELINE_SAMPLES), device=device)
-
-    def loop(step: Step) -> Callable[[], torch.Tensor]:
-        def run() -> torch.Tensor:
-            taps = near.new_zeros(batch, n_taps)
-            for n in range(_BASELINE_SAMPLES):
-                taps = step(taps, near[:, n : n + n_taps], far[:, n])
-            return taps
-
-        return run
-
-    works: dict[str, Callable[[], object]] = {
-        "kernel": lambda: ipnlms(near[:, :n_samples], far[:, :n_samples], n_taps=n_taps),
-        "eager_torch": loop(torch_step),
+    """Tera tap-updates per second of the whole `ipnlms` call and of each baseline, and their ratios."""
+    near, far = torch.randn(2, batch, n_samples, device=device)
+    seconds = seconds_each({"kernel": lambda: ipnlms(near, far, n_taps=n_taps), **baselines}, device, 3)
+    rates = {
+        name: batch * n_taps * (n_samples if name == "kernel" else _BASELINE_SAMPLES) / each / 1e12
+        for name, each in seconds.items()
     }
-    if device.type == "cuda":
-        compiled = loop(torch.compile(torch_step, dynamic=False))
+    ratios = {f"times_{name}": rates["kernel"] / rates[name] for name in baselines}
+    return {"batch": batch, "n_taps": n_taps, "n_samples": n_samples, "tera_tap_updates_per_s": rates, **ratios}
+
+
+def _full_batch(device: torch.device) -> int:
+    return _FILTERS_PER_MULTIPROCESSOR * torch.cuda.get_device_properties(device).multi_processor_count
+
+
+def ipnlms_speeds(device: torch.device, batch: int, n_taps: int, n_samples: int = 32_000) -> dict[str, Any]:
+    """The kernel beside eager torch."""
+    return _rates({"eager_torch": _sample_loop(torch_step, batch, n_taps, device)}, device, batch, n_taps, n_samples)
+
+
+def compiled_speeds(device: torch.device, n_taps: int = HEADLINE_TAPS, n_samples: int = 32_000) -> dict[str, Any]:
+    """The kernel beside torch.compile, alone and replayed as a CUDA graph."""
+    batch = _full_batch(device)
+    with torch.cuda.device(device):
+        compiled = _sample_loop(torch.compile(torch_step, dynamic=False), batch, n_taps, device)
         compiled()  # compiling cannot happen inside a capture
         torch.cuda.synchronize(device)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             compiled()
-        works |= {"torch_compile": compiled, "torch_compile_in_cuda_graph": graph.replay}
-    rates = {
-        name: batch * n_taps * (n_samples if name == "kernel" else _BASELINE_SAMPLES) / seconds / 1e12
-        for name, seconds in seconds_each(works, device).items()
-    }
-    speed_up = rates["kernel"] / rates["eager_torch"]
-    return {"batch": batch, "n_taps": n_taps, "tera_tap_updates_per_s": rates, "times_eager_torch": speed_up}
-
-
-def generation_time(device: torch.device, n_positions: int = 30_000) -> dict[str, Any]:
-    """Seconds from geometry to features in the large room. Compiling is timed apart, and nothing is written."""
-    recipe, started = Recipe(room=PAPER_ROOMS["large"]), time.perf_counter()
-    generate_rows(recipe, range(2), device)
-    warm = time.perf_counter()
-    batch = gpu_batch_rows(recipe, device) if device.type == "cuda" else n_positions
-    for first in range(0, n_positions, batch):
-        generate_rows(recipe, range(first, min(first + batch, n_positions)), device)
-    return {
-        "n_positions": n_positions,
-        "batch": batch,
-        "first_use_s": warm - started,
-        "seconds": time.perf_counter() - warm,
-    }
+        baselines = {"torch_compile": compiled, "torch_compile_in_cuda_graph": graph.replay}
+        return _rates(baselines, device, batch, n_taps, n_samples)
 
 
 def measure(device: torch.device) -> Iterator[tuple[str, Any]]:
-    """Each result as it becomes known."""
-    with torch.cuda.device(device):
-        yield "ipnlms", ipnlms_speeds(device)
-        torch.cuda.empty_cache()
-        yield "large_room", generation_time(device)
+    """Each filter length's result as it becomes known."""
+    for n_taps in (HEADLINE_TAPS, *_PAPER_ROOM_TAPS):
+        yield f"ipnlms_{n_taps}_taps", ipnlms_speeds(device, _full_batch(device), n_taps)

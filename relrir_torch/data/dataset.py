@@ -66,6 +66,7 @@ class Dataset:
         missing = self.missing(own)
         if not missing:
             return 0
+        chosen = self.recipe.estimator.choose_device(device, self.recipe.n_taps)
         for shard in missing:
             if self.path(shard).exists():
                 log.warning("%s is damaged and will be rebuilt", self.path(shard))
@@ -73,7 +74,7 @@ class Dataset:
         title = f"{self.recipe.room.name}, {self.recipe.signal.name}"
         done, total = (len(own) - len(missing)) * SHARD_ROWS, len(own) * SHARD_ROWS
         with tqdm(desc=title, total=total, initial=done, unit="row", smoothing=0, mininterval=1) as bar:
-            return _Builder(self, torch.device(device), bar).build(missing)
+            return _Builder(self, chosen, bar).build(missing)
 
     def load(self, columns: Collection[str] | None = None) -> Rows:
         """The named columns of all rows, or every column. Call `generate` first."""

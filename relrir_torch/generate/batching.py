@@ -15,7 +15,7 @@ GPU_BATCHES_IN_FLIGHT = 2
 _MAX_GPU_BATCH_ROWS = 1050
 _BYTES_PER_SAMPLE = 80  # up to twenty signal-sized float32 tensors are alive at the peak
 # Stages that need more, such as the image grid and clock alignment, work through a batch in parts.
-_PART_BYTES_PER_SAMPLE, _MAX_PART_BYTES = 128, 3 * 2**30
+_PART_BYTES_PER_SAMPLE, _MAX_PART_BYTES = 128, 6 * 2**30
 _FIXED_BYTES = 2**29  # tables, FFT plans, and the images of a GPU without Triton
 # cuFFT and cuSOLVER report most failed allocations as internal errors.
 _FAILED_ALLOCATION = re.compile(r"_ALLOC_FAILED|(CUFFT|CUSOLVER_STATUS)_INTERNAL_ERROR|out of memory")

@@ -8,17 +8,24 @@ import pytest
 import torch
 
 from relrir_torch.benchmarks import gpu
+from relrir_torch.benchmarks.recipes import main_recipe, varied_recipes
+from relrir_torch.benchmarks.speech import available_speech
+from relrir_torch.data.dataset import Dataset
 from relrir_torch.generate import (
     CONSUMER,
     PAPER_ROOMS,
+    Devices,
     FurnishedRooms,
     InaudibleProbe,
     RandomRooms,
     Recipe,
+    Speech,
+    batching,
     generate_rows,
 )
 from relrir_torch.generate.recordings import record
-from relrir_torch.identify import Wiener, ipnlms
+from relrir_torch.identify import Ipmdf, Oracle, Wiener, ipnlms
+from relrir_torch.models import DenseNetwork, RirNet, Xgboost
 from relrir_torch.simulate import shoebox_rirs
 from relrir_torch.simulate.gpurir import gpurir_rirs
 from tests.scenes import TINY_ROOM, tiny_recipe
@@ -46,13 +53,26 @@ def test_the_benchmarks_baseline_is_ipnlms():
     }
 
 
+@pytest.fixture(scope="module")
+def speech(cache_dir):
+    return Speech(corpus=available_speech(None, cache_dir))
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("n_taps", [16, 8000, 14_400, 20_000, 32_768])
-def test_the_kernel_matches_float64_over_a_whole_signal(n_taps):
-    pair = record(SMALL, torch.arange(2)).pair
+def test_the_kernel_rounds_no_worse_than_the_cpus_over_a_whole_signal(n_taps):
+    """Float32 itself strays from float64 by an amount that grows with the taps, so no fixed bound would do.
+
+    How far it strays differs a thousandfold between rows, by chance, so the rows' geometric means are compared.
+    """
+    pair = record(SMALL, torch.arange(16)).pair
     exact = ipnlms(pair.near.double(), pair.far.double(), n_taps=n_taps).taps
-    found = ipnlms(pair.near.cuda(), pair.far.cuda(), n_taps=n_taps, backend="triton").taps.cpu()
-    assert (found - exact).abs().max() < 1e-4 * exact.abs().max()
+    on_cpu = ipnlms(pair.near, pair.far, n_taps=n_taps, backend="numba").taps
+    on_gpu = ipnlms(pair.near.cuda(), pair.far.cuda(), n_taps=n_taps, backend="triton").taps.cpu()
+    errors = torch.stack([(taps - exact).norm(dim=-1) / exact.norm(dim=-1) for taps in (on_cpu, on_gpu)])
+    (typical_cpu, typical_gpu), (worst_cpu, worst_gpu) = errors.log().mean(-1).exp(), errors.amax(-1)
+    print(f"{n_taps} taps: CPU {typical_cpu:.1e}, at worst {worst_cpu:.1e}; GPU {typical_gpu:.1e}, {worst_gpu:.1e}")
+    assert typical_gpu < 2 * typical_cpu < 0.002 and worst_gpu < 20 * worst_cpu
 
 
 @pytest.mark.gpu
@@ -60,16 +80,65 @@ def test_the_kernel_matches_float64_over_a_whole_signal(n_taps):
     "changes",
     [
         {},
-        {"signal": InaudibleProbe()},
+        {"signal": InaudibleProbe(), "estimator": Wiener()},
+        {"estimator": Ipmdf()},
+        {"estimator": Oracle()},
         {"room": RandomRooms(), "estimator": Wiener()},
         {"room": FurnishedRooms(), "estimator": Wiener(), "devices": CONSUMER},
     ],
+    ids=["ipnlms", "inaudible", "ipmdf", "oracle", "random", "furnished-consumer"],
 )
 def test_a_seed_gives_the_same_rows_on_both_devices(changes):
     on_cpu, on_gpu = (generate_rows(replace(SMALL, **changes), range(6), device) for device in ("cpu", CUDA))
     np.testing.assert_allclose(on_gpu["position_m"], on_cpu["position_m"], atol=1e-6)
     for name, tolerance in TOLERANCES.items():
         np.testing.assert_allclose(on_gpu[name], on_cpu[name], atol=tolerance, err_msg=name)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("devices", [Devices(), CONSUMER], ids=["ideal", "consumer"])
+def test_speech_gives_the_same_recordings_and_nearly_the_same_rows(speech, devices):
+    recipe = replace(main_recipe(speech.corpus), devices=devices)
+    heard, expected = (record(recipe, torch.arange(6, device=device)) for device in (CUDA, "cpu"))
+    assert heard.clips == expected.clips
+    assert (heard.pair.far.cpu() - expected.pair.far).norm() < 1e-5 * expected.pair.far.norm()
+    on_cpu, on_gpu = (generate_rows(recipe, range(6), device) for device in ("cpu", CUDA))
+    # With speech the filter amplifies rounding, on any device; see docs/data.md.
+    for name, tolerance in {"srr_db": 0.002, "drr_db": 0.15, "first_arrival_m": 0.002}.items():
+        np.testing.assert_allclose(on_gpu[name], on_cpu[name], atol=tolerance, err_msg=name)
+
+
+@pytest.mark.gpu
+def test_shards_from_batches_in_flight_equal_the_cpus(tmp_path, monkeypatch):
+    monkeypatch.setattr(batching, "_MAX_GPU_BATCH_ROWS", 100)
+    on_gpu, on_cpu = (Dataset(tiny_recipe(), 500, tmp_path / device) for device in ("cuda", "cpu"))
+    assert on_gpu.generate(CUDA) == on_cpu.generate() == 500 and on_gpu.generate(CUDA) == 0
+    found, expected = on_gpu.load(), on_cpu.load()
+    assert all(where.startswith("cuda") for where in found["made_on"])
+    for name, tolerance in TOLERANCES.items():
+        np.testing.assert_allclose(found[name], expected[name], atol=tolerance, err_msg=name)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", varied_recipes())
+def test_a_batch_fits_in_its_estimate(name):
+    recipe, before = varied_recipes()[name], torch.cuda.memory_allocated()
+    n_rows = min(batching.gpu_batch_rows(recipe, CUDA), 400)
+    torch.cuda.reset_peak_memory_stats()
+    generate_rows(recipe, range(n_rows), CUDA)
+    assert torch.cuda.max_memory_allocated() - before < batching.batch_bytes(recipe, n_rows)
+
+
+@pytest.mark.gpu
+def test_a_batch_that_does_not_fit_is_halved(tmp_path):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.mem_get_info()[1])
+    try:
+        failures = torch.cuda.memory_stats()["num_ooms"]
+        assert Dataset(replace(SMALL, estimator=Wiener()), 500, tmp_path).generate(CUDA) == 500
+        assert torch.cuda.memory_stats()["num_ooms"] > failures
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 @pytest.mark.gpu
@@ -88,6 +157,7 @@ def test_no_waveform_is_copied_to_the_host():
                 self.longest = max(self.longest, result.shape[-1])
             return result
 
+    generate_rows(SMALL, range(2), CUDA)  # the room keeps its one near response on the host
     with Watch() as watch:
         generate_rows(SMALL, range(2), CUDA)
     assert watch.longest == 2048
@@ -102,12 +172,15 @@ def test_the_real_gpurir_agrees():
 
 
 @pytest.mark.gpu
-def test_every_stage_of_an_experiment_runs_on_the_gpu(tmp_path):
-    train = pytest.importorskip("relrir_torch.pipeline.train")
-    for name in ("xgboost", "pytorch_lightning"):
-        pytest.importorskip(name)
-    job = train.Experiment(
-        recipe=tiny_recipe(), out_dir=tmp_path, cache_dir=tmp_path, n_positions=100, n_runs=1, device="cuda"
-    )
-    devices = train.run_experiment(job)["devices"]
-    assert all(where.startswith("cuda") for where in (*devices.pop("generation"), *devices.values()))
+@pytest.mark.parametrize(
+    ("model", "package"),
+    [(DenseNetwork(), "pytorch_lightning"), (RirNet(epochs=5), "pytorch_lightning"), (Xgboost(), "xgboost")],
+    ids=["dnn", "rirnet", "xgboost"],
+)
+def test_every_stage_of_the_main_job_runs_on_the_gpu(speech, model, package):
+    pytest.importorskip(package)
+    job = pytest.importorskip("relrir_torch.benchmarks.job")
+    results = job.main_job(CUDA, speech.corpus, models={"model": model}, n_positions=1000, n_runs=1)
+    devices, errors = results["devices"], results["relative_error_pct"]
+    assert all(where.startswith("cuda") for where in (*devices["generation"], devices["model"]))
+    assert errors["model"] < errors["mean"] / 2

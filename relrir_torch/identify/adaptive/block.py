@@ -14,8 +14,8 @@ class Block:
         near: The n_taps - 1 earlier samples and then the run, shape (batch, n_taps - 1 + time).
         far: Shape (batch, time).
         step_size: Eq. (7)'s μ for each sample, zero in padding, shape (batch, time).
-        delta: Eq. (7)'s δ for each sample, float64, shape (batch, time).
-        energy: ‖x(n)‖² for each sample, float64, shape (batch, time).
+        delta: Eq. (7)'s δ for each sample, shape (batch, time).
+        energy: ‖x(n)‖² for each sample, shape (batch, time).
         alpha: Eq. (9)'s α, shape (batch,).
         eps: Eq. (9)'s ε.
         n_seen: Samples before the run, shape (batch,).
@@ -38,5 +38,5 @@ class Block:
 
         The kernels add the rest, (1+α)/(2‖h‖₁+ε)·Σ|h|x².
         """
-        uniform_gain = (1 - self.alpha.double()) / (2 * self.taps.shape[-1])
-        return (uniform_gain[:, None] * self.energy + self.delta).to(self.taps.dtype)
+        uniform_gain = (1 - self.alpha) / (2 * self.taps.shape[-1])
+        return torch.addcmul(self.delta, uniform_gain[:, None], self.energy)

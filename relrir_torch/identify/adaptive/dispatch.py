@@ -18,7 +18,7 @@ _DELTA_PER_POWER = 0.01
 # Until the near microphone has heard anything, only the far one says how small "silent" is.
 _FAR_POWER_SHARE = 0.01
 # Tap-updates in one block: some tenths of a second, so that Ctrl-C and progress bars respond.
-_BLOCK_UPDATES = {"numba": 4e9, "triton": 4e11, "reference": 1e8}
+_BLOCK_UPDATES = {"numba": 4e9, "triton": 2e12, "reference": 1e8}
 
 
 @dataclass(frozen=True)
@@ -157,13 +157,15 @@ def _advance(
     sample = state.n_seen[:, None] + offsets
     extended = torch.cat([state.history, near], -1)
 
-    running = torch.nn.functional.pad(extended.double().square().cumsum(-1), (1, 0))
-    energy = (running[:, n_taps:] - running[:, :-n_taps]).clamp_min(0) * valid
-    peak_energy = energy.cummax(-1).values.maximum(state.peak_energy[:, None])
-    far_energy = far.double().square().cumsum(-1) + state.far_energy[:, None]
+    # Only the running sums need float64: a window's energy is the difference of two large ones.
+    running = torch.nn.functional.pad(extended, (1, 0)).double().square().cumsum(-1)
+    energy = (running[:, n_taps:] - running[:, :-n_taps]).to(near.dtype).clamp_min(0) * valid
+    peak_energy = energy.cummax(-1).values.maximum(state.peak_energy[:, None].to(near.dtype))
+    far_energy = far.square().cumsum(-1, dtype=torch.float64) + state.far_energy[:, None]
     if delta is None:
-        near_power = peak_energy / (sample + 1).clamp_max(n_taps)
-        deltas = _DELTA_PER_POWER * near_power.maximum(_FAR_POWER_SHARE * far_energy / (sample + 1))
+        n_heard = (state.n_seen[:, None] + 1).to(near.dtype) + offsets
+        near_power, far_power = peak_energy / n_heard.clamp_max(n_taps), far_energy.to(near.dtype) / n_heard
+        deltas = _DELTA_PER_POWER * near_power.maximum(_FAR_POWER_SHARE * far_power)
     else:
         deltas = torch.full_like(energy, delta)
 
@@ -171,5 +173,5 @@ def _advance(
     block = Block(state.taps, extended, far, steps, deltas, energy, alpha, float(eps), state.n_seen, n_valid)
     taps, error = adapt(block)
     history = excerpt(extended, n_valid, n_taps - 1)
-    levels = peak_energy[:, -1].clone(), far_energy[:, -1].clone()
+    levels = peak_energy[:, -1].to(torch.float64, copy=True), far_energy[:, -1].clone()
     return IpnlmsState(taps, history, state.n_seen + n_valid, *levels), error * valid

@@ -7,23 +7,9 @@ taps would spill registers. Each sample costs six arithmetic instructions a tap 
 import triton
 import triton.language as tl
 
-_COMPILED = tl.constexpr(not triton.knobs.runtime.interpret)
+from relrir_torch.identify.adaptive.gpu_ptx import add_tap, opaque, reciprocal, three_sums
 
-
-@triton.jit
-def _opaque(segments, DEPTH: tl.constexpr):
-    """The same values, hidden from LLVM at no cost in machine code.
-
-    Where it can see a loop shift segments along, it fuses them into overlapping wide vectors, which
-    spill registers and take a minute to compile. The interpreter has no assembler, and needs none.
-    """
-    hidden = ()
-    for j in tl.static_range(DEPTH):
-        if _COMPILED:
-            hidden += (tl.inline_asm_elementwise("mov.b32 $0, $1;", "=f,f", [segments[j]], tl.float32, True, 1),)
-        else:
-            hidden += (segments[j],)
-    return hidden
+_SMALLEST_NORMAL = tl.constexpr(2.0**-126)
 
 
 @triton.jit
@@ -39,7 +25,7 @@ def _load_segments(ptr, stride, limit, depth, DEPTH: tl.constexpr):
     j = 0
     while j < depth:
         loaded = tl.load(ptr + j * stride, mask=j < limit, other=0.0)
-        segments = _opaque(segments[1:] + (loaded,), DEPTH)
+        segments = opaque(segments[1:] + (loaded,), DEPTH)
         j += 1
     return segments
 
@@ -49,23 +35,25 @@ def _store_segments(ptr, stride, limit, segments, depth, DEPTH: tl.constexpr):
     j = 0
     while j < depth:
         tl.store(ptr + j * stride, segments[0], mask=j < limit)
-        segments = _opaque(segments[1:] + segments[:1], DEPTH)
+        segments = opaque(segments[1:] + segments[:1], DEPTH)
         j += 1
 
 
 @triton.jit
-def _gains(output, l1, weighted, far, step, floor, uniform, proportional, eps):
-    """Reduce one sample's per-thread sums. Returns Eq. (6)'s error, and Eq. (7) as Δh = (a + b·|h|)·x."""
-    # Joined into one tensor, the sums share a single trip through shared memory.
-    sums = tl.sum(tl.join(tl.join(output, l1), tl.join(weighted, weighted)), 0)
-    first, second = tl.split(sums)
-    output, l1 = tl.split(first)
-    weighted, _ = tl.split(second)
+def _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX: tl.constexpr):
+    """Reduce one sample's per-thread sums.
+
+    Returns Eq. (6)'s error, and Eq. (7) as Δh = (a·(1-α)/2L + b·|h|)·x.
+    """
+    output, l1, weighted = three_sums(output, l1, weighted, SUMS_PTX)
     error = far - output
-    proportion = proportional / (2 * l1 + eps)
-    denominator = floor + proportion * weighted
-    gain = step * error / tl.where(denominator > 0, denominator, float("inf"))
-    return error, gain * uniform, gain * proportion
+    # Eq. (7)'s fraction is extended by Eq. (9)'s denominator, which leaves one division for two.
+    norm = 2 * l1 + eps
+    denominator = floor * norm + proportional * weighted
+    usable = denominator >= _SMALLEST_NORMAL
+    inverse = reciprocal(tl.maximum(denominator, _SMALLEST_NORMAL))
+    gain = tl.where(usable, step * error, 0.0)
+    return error, inverse * (gain * norm), inverse * (gain * proportional)
 
 
 @triton.jit(do_not_specialize=["n_samples", "depth"])
@@ -82,6 +70,7 @@ def resident_kernel(
     THREADS: tl.constexpr,
     DEPTH: tl.constexpr,
     UNROLL: tl.constexpr,
+    SUMS_PTX: tl.constexpr,
 ):
     """Taps and input both stay in registers.
 
@@ -92,7 +81,8 @@ def resident_kernel(
     (batch, n_samples, 3): far, step size and denominator floor. `n_samples` is a multiple of UNROLL.
     """
     row = tl.program_id(0).to(tl.int64)
-    first_tap = tl.arange(0, THREADS) * DEPTH
+    thread = tl.arange(0, THREADS)
+    first_tap = thread * DEPTH
     taps_ptr += row * N_TAPS + first_tap
     near_ptr += row * (THREADS * DEPTH + n_samples) + THREADS * DEPTH - first_tap
     drive_ptr += row * n_samples * 3
@@ -102,30 +92,31 @@ def resident_kernel(
 
     h = _load_segments(taps_ptr, 1, N_TAPS - first_tap, depth, DEPTH)
     x = _load_segments(near_ptr - 1, -1, DEPTH, depth, DEPTH)
+    # A tap past the filter's end is zero, and stays so if only its uniform gain is.
+    uniform_low = tl.where(first_tap < N_TAPS, uniform, 0.0)
+    uniform_high = tl.where(first_tap + DEPTH <= N_TAPS, uniform, 0.0)
+    zero = tl.zeros([THREADS], tl.float32)
     n = 0
     while n < n_samples:
         for u in tl.static_range(UNROLL):
             x = (tl.load(near_ptr + n + u),) + x[: DEPTH - 1]
-            far = tl.load(drive_ptr + 3 * (n + u))
-            step = tl.load(drive_ptr + 3 * (n + u) + 1)
-            floor = tl.load(drive_ptr + 3 * (n + u) + 2)
-            output, l1 = h[0] * x[0], tl.abs(h[0])
-            weighted = l1 * x[0] * x[0]
-            for j in tl.static_range(1, DEPTH):
-                size = tl.abs(h[j])
-                output += h[j] * x[j]
-                l1 += size
-                weighted += size * x[j] * x[j]
-            error, a, b = _gains(output, l1, weighted, far, step, floor, uniform, proportional, eps)
-            tl.store(error_ptr + n + u, error)
-            # A tap past the filter's end is zero, and stays so if only its `a` is.
-            a_low = tl.where(first_tap < N_TAPS, a, 0.0)
-            a_high = tl.where(first_tap + DEPTH <= N_TAPS, a, 0.0)
-            updated = ()
-            for j in tl.static_range(DEPTH):
-                updated += (h[j] + ((a_low if j < N_TAPS % DEPTH else a_high) + b * tl.abs(h[j])) * x[j],)
+            far = tl.load(drive_ptr + 3 * n + 3 * u)
+            step = tl.load(drive_ptr + 3 * n + (3 * u + 1))
+            floor = tl.load(drive_ptr + 3 * n + (3 * u + 2))
+            # Two sets of sums take turns, so that no addition waits for the one before. The newest
+            # input comes last, which gives its load the whole pass to arrive.
+            sums, other_sums = (zero, zero, zero), (zero, zero, zero)
+            for j in tl.static_range(DEPTH - 1, -1, -1):
+                output, weighted = add_tap(sums[0], sums[2], h[j], x[j])
+                sums, other_sums = other_sums, (output, sums[1] + tl.abs(h[j]), weighted)
+            output, l1, weighted = sums[0] + other_sums[0], sums[1] + other_sums[1], sums[2] + other_sums[2]
+            error, a, b = _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX)
+            tl.store(error_ptr + n + u + 0 * thread, error, mask=thread == 0)
+            a_low, a_high, updated = a * uniform_low, a * uniform_high, ()
+            for j in tl.static_range(DEPTH - 1, -1, -1):
+                updated = (h[j] + ((a_low if j < N_TAPS % DEPTH else a_high) + b * tl.abs(h[j])) * x[j],) + updated
             h = updated
-        h, x = _opaque(h, DEPTH), _opaque(x, DEPTH)
+        h, x = opaque(h, DEPTH), opaque(x, DEPTH)
         n += UNROLL
     _store_segments(taps_ptr, 1, N_TAPS - first_tap, h, depth, DEPTH)
 
@@ -144,6 +135,7 @@ def streaming_kernel(
     THREADS: tl.constexpr,
     DEPTH: tl.constexpr,
     UNROLL: tl.constexpr,
+    SUMS_PTX: tl.constexpr,
 ):
     """For filters that leave no registers for the input, which is read from cache twice a sample.
 
@@ -172,8 +164,9 @@ def streaming_kernel(
         far = tl.load(drive_ptr + 3 * n)
         step = tl.load(drive_ptr + 3 * n + 1)
         floor = tl.load(drive_ptr + 3 * n + 2)
-        error, a, b = _gains(output, l1, weighted, far, step, floor, uniform, proportional, eps)
+        error, a, b = _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX)
         tl.store(error_ptr + n, error)
+        a *= uniform
         a_last = tl.where(n_owned == DEPTH, a, 0.0)
         updated = ()
         for j in tl.static_range(DEPTH):

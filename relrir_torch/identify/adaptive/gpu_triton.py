@@ -12,9 +12,17 @@ from torch.nn.functional import pad
 from relrir_torch.identify.adaptive import reference
 from relrir_torch.identify.adaptive.block import Block
 from relrir_torch.identify.adaptive.gpu_kernels import resident_kernel, streaming_kernel
+from relrir_torch.identify.adaptive.gpu_ptx import three_sums_ptx
 
 # Two registers a tap, of the 255 that a thread may have. Eight such warps fill a multiprocessor.
-_MAX_RESIDENT_DEPTH, _MAX_RESIDENT_WARPS = 90, 8
+_MAX_RESIDENT_DEPTH, _MAX_RESIDENT_WARPS = 113, 8
+# With 168 registers twelve warps fit, so that a third filter computes while two wait for their sums.
+_SHALLOW_DEPTH, _SHALLOW_REGISTERS = 64, 168
+# A pass of the loop takes three samples, or two in a deep filter, whose registers leave no room for a third.
+# More are no faster, and compile time grows with the square of a pass's length.
+_MAX_DEPTH_FOR_THREE_SAMPLES = 90
+# The kernels multiply by ε where Eq. (9) divides. Below this it changes nothing, except to underflow.
+_SMALLEST_EPS = 1e-12
 _CHECK_SAMPLES = 8
 
 
@@ -24,9 +32,10 @@ class Plan:
 
     kernel: Any
     options: dict[str, int]
-    constants: dict[str, int]
+    constants: dict[str, Any]
 
 
+@functools.cache
 def plan(n_taps: int) -> Plan:
     """The fewest warps that hold the filter: the reduction's cost is then spread over the most taps."""
     n_warps = 2 ** max(math.ceil(math.log2(n_taps / (32 * _MAX_RESIDENT_DEPTH))), 0)
@@ -34,9 +43,14 @@ def plan(n_taps: int) -> Plan:
     n_warps = n_warps if resident else 16
     threads = 32 * n_warps
     depth = math.ceil(n_taps / threads)
-    constants = {"N_TAPS": n_taps, "THREADS": threads, "DEPTH": depth, "UNROLL": 4 if resident else 1}
-    options = {"num_warps": n_warps, "maxnreg": min(65536 // threads, 255)}
-    return Plan(resident_kernel if resident else streaming_kernel, options, constants)
+    sizes = {"N_TAPS": n_taps, "THREADS": threads, "DEPTH": depth}
+    if not resident:
+        options = {"num_warps": n_warps, "maxnreg": 65536 // threads}
+        return Plan(streaming_kernel, options, sizes | {"UNROLL": 1, "SUMS_PTX": ""})
+    shallow = depth <= _SHALLOW_DEPTH and n_warps < _MAX_RESIDENT_WARPS
+    options = {"num_warps": n_warps, "maxnreg": _SHALLOW_REGISTERS if shallow else 255}
+    unroll = 3 if depth <= _MAX_DEPTH_FOR_THREE_SAMPLES else 2
+    return Plan(resident_kernel, options, sizes | {"UNROLL": unroll, "SUMS_PTX": three_sums_ptx(n_warps)})
 
 
 def adapt(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
@@ -55,7 +69,7 @@ def _launch(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
     drive = pad(torch.stack([block.far, block.step_size, block.denominator_floor()], -1), (0, 0, 0, spare))
     error = taps.new_empty(batch, n_samples + spare)
     tensors = taps, near, drive.contiguous(), error, block.alpha.contiguous()
-    scalars = block.eps, n_samples + spare, chosen.constants["DEPTH"]
+    scalars = max(block.eps, _SMALLEST_EPS), n_samples + spare, chosen.constants["DEPTH"]
     with torch.cuda.device(taps.device) if taps.is_cuda else nullcontext():
         chosen.kernel[(batch,)](*tensors, *scalars, **chosen.options, **chosen.constants)
     return taps, error[:, :n_samples]
@@ -70,7 +84,7 @@ def self_check(device: torch.device, n_taps: int) -> None:
         for length in (n_taps, n_taps - 1 + _CHECK_SAMPLES, _CHECK_SAMPLES)
     )
     taps /= math.sqrt(n_taps)
-    energy = near.double().square().unfold(-1, n_taps, 1).sum(-1)
+    energy = near.square().unfold(-1, n_taps, 1).sum(-1)
     steps, deltas = torch.full_like(far, 0.5), torch.full_like(energy, 0.01)
     counts = torch.full((2,), _CHECK_SAMPLES, device=device)
     block = Block(taps, near, far, steps, deltas, energy, far.new_tensor([0, -0.5]), 1e-6, 0 * counts, counts)

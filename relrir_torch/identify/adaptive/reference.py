@@ -10,7 +10,6 @@ def adapt(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
     taps, alpha = block.taps, block.alpha[:, None]
     n_taps, n_samples = taps.shape[-1], block.far.shape[-1]
     newest_first = block.near.flip(-1)
-    delta = block.delta.to(taps.dtype)
     errors = []
     for n in range(n_samples):
         x = newest_first[:, n_samples - 1 - n :][:, :n_taps]
@@ -18,7 +17,7 @@ def adapt(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
         size = taps.abs()
         proportion = (1 + alpha) / (2 * size.sum(-1, keepdim=True) + block.eps)
         kx = ((1 - alpha) / (2 * n_taps) + proportion * size) * x  # Eq. (8), (9)
-        denominator = (x * kx).sum(-1) + delta[:, n]
+        denominator = (x * kx).sum(-1) + block.delta[:, n]
         # The denominator is zero only where Kx is, so any stand-in leaves the taps alone.
         gain = block.step_size[:, n] * error / torch.where(denominator > 0, denominator, 1.0)
         taps = taps + gain[:, None] * kx  # Eq. (7)

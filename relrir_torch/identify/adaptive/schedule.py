@@ -54,4 +54,6 @@ class Schedule:
 
     def at(self, sample: torch.Tensor) -> torch.Tensor:
         """The step size at each sample index, both of shape (batch, time)."""
-        return self.sizes.gather(-1, torch.bucketize(sample, self.starts, right=True) - 1)
+        if len(self.starts) == 1:
+            return self.sizes.expand(sample.shape)
+        return self.sizes.gather(-1, torch.bucketize(sample, self.starts[1:], right=True))

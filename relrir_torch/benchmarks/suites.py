@@ -1,0 +1,105 @@
+"""The benchmark's parts. Each imports what it needs only when it runs, so a missing package stops no other."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from relrir_torch.benchmarks.speech import available_speech
+from relrir_torch.errors import require
+from relrir_torch.generate.signals import VoicedClips
+
+Results = Iterator[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the suites are run with.
+
+    Attributes:
+        scratch: A folder for the prepared corpus.
+        speech: A folder of speech, instead of the built-in sample.
+        baseline: Another checkout, for the suite `against`.
+    """
+
+    device: torch.device
+    scratch: Path
+    speech: Path | None = None
+    baseline: Path | None = None
+
+    def corpus(self) -> VoicedClips:
+        """The speech that is timed."""
+        return available_speech(self.speech, self.scratch)
+
+
+def _kernel(setting: Setting) -> Results:
+    if setting.device.type == "cuda":
+        from relrir_torch.benchmarks import gpu
+
+        return gpu.measure(setting.device)
+    from relrir_torch.benchmarks import cpu
+
+    return cpu.measure()
+
+
+def _compiled(setting: Setting) -> Results:
+    from relrir_torch.benchmarks import gpu
+
+    require(setting.device.type == "cuda", "the suite 'compiled' needs a GPU")
+    yield "ipnlms", gpu.compiled_speeds(setting.device)
+
+
+def _paper(setting: Setting) -> Results:
+    from relrir_torch.benchmarks import rows
+
+    return rows.main_data_sets(setting.device, setting.corpus())
+
+
+def _job(setting: Setting) -> Results:
+    from relrir_torch.benchmarks import job
+
+    yield "large_room_speech", job.main_job(setting.device, setting.corpus())
+
+
+def _rows(setting: Setting) -> Results:
+    from relrir_torch.benchmarks import rows
+
+    return rows.every_recipe(setting.device, setting.corpus())
+
+
+def _models(setting: Setting) -> Results:
+    from relrir_torch.benchmarks import models
+
+    return models.measure(setting.device)
+
+
+def _commands(setting: Setting) -> Results:
+    from relrir_torch.benchmarks import commands
+
+    return commands.measure()
+
+
+def _against(setting: Setting) -> Results:
+    from relrir_torch.benchmarks import against
+
+    require(setting.baseline, "the suite 'against' needs --baseline FOLDER")
+    return against.measure(Path(str(setting.baseline)))
+
+
+SUITES: dict[str, Callable[[Setting], Results]] = {
+    "kernel": _kernel,
+    "paper": _paper,
+    "job": _job,
+    "rows": _rows,
+    "models": _models,
+    "compiled": _compiled,
+    "commands": _commands,
+    "against": _against,
+}
+# The headline comes first. The paper's 30,000 positions take hours on a CPU, and the commands use no GPU.
+DEFAULT_SUITES = {
+    "cpu": ("kernel", "rows", "models", "commands", "job"),
+    "cuda": ("kernel", "paper", "job", "rows", "models", "compiled"),
+}
