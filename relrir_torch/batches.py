@@ -24,7 +24,7 @@ def suits_numba(*tensors: torch.Tensor) -> bool:
     first = tensors[0]
     return (
         first.device.type == "cpu"
-        and first.dtype in (torch.float32, torch.complex64, torch.int64)
+        and first.dtype in (torch.float32, torch.complex64)
         and first.ndim > 1
         and len(first) > 1
         and not any(tensor.requires_grad for tensor in tensors)

@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
-import torchaudio.functional as audio
+import torchaudio
 from scipy.fft import next_fast_len
 
-from relrir_torch.batches import in_parts, suits_numba
+from relrir_torch.batches import in_parts, row_parts, suits_numba
 from relrir_torch.errors import require
 
 SPLINE_KNOTS = 4  # for each sample
@@ -41,9 +41,24 @@ def convolve_each(signal: torch.Tensor, filters: Sequence[torch.Tensor]) -> list
     if n_samples + lead <= 1.5 * n_fft:
         n_fft = fft_size(max(n_samples, 1) + lead)
     hop = n_fft - lead
-    spectra = torch.fft.rfft(_frames(signal, max(-(-n_samples // hop), 1), n_fft, hop, lead))
-    blocks = (torch.fft.irfft(spectra * torch.fft.rfft(taps, n_fft)[..., None, :], n_fft) for taps in filters)
-    return [each[..., lead:].flatten(-2)[..., :n_samples] for each in blocks]
+    n_blocks = max(-(-n_samples // hop), 1)
+
+    def filtered(signal: torch.Tensor, responses: Sequence[torch.Tensor]) -> Iterator[torch.Tensor]:
+        spectra = torch.fft.rfft(_frames(signal, n_blocks, n_fft, hop, lead))
+        return (torch.fft.irfft(spectra * response[..., None, :], n_fft)[..., lead:] for response in responses)
+
+    responses = [torch.fft.rfft(taps, n_fft) for taps in filters]
+    if signal.ndim == 2 and len(signal) > 1 and all(each.ndim <= 2 for each in responses):
+        # A plain batch, which may be large.
+        responses = [each.expand(len(signal), -1) for each in responses]
+        kinds = [torch.promote_types(signal.dtype, taps.dtype) for taps in filters]
+        blocks = [signal.new_empty(len(signal), n_blocks, hop, dtype=kind) for kind in kinds]
+        for rows in row_parts(len(signal), n_blocks * n_fft, signal.device):
+            for whole, part in zip(blocks, filtered(signal[rows], [each[rows] for each in responses]), strict=True):
+                whole[rows] = part
+    else:
+        blocks = list(filtered(signal, responses))
+    return [each.flatten(-2)[..., :n_samples] for each in blocks]
 
 
 def correlations(near: torch.Tensor, far: torch.Tensor, n_lags: int) -> torch.Tensor:
@@ -54,12 +69,13 @@ def correlations(near: torch.Tensor, far: torch.Tensor, n_lags: int) -> torch.Te
     """
     hop = max(2 ** math.ceil(math.log2(n_lags)), 1024)
     n_blocks = max(-(-near.shape[-1] // hop), 1)
-    delay_by_hop = 1 - 2 * (torch.arange(hop + 1, device=near.device) % 2).to(near.dtype)
+    delay_by_hop = 1 - 2 * (torch.arange(hop + 1, device=near.device) % 2).to(near.dtype.to_complex())
 
     def summed_spectra(*signals: torch.Tensor) -> torch.Tensor:
         spectra = [torch.fft.rfft(_frames(each, n_blocks, hop, hop), 2 * hop) for each in signals]
-        weights = spectra[0].conj_physical()
-        weights[:, 1:].addcmul_(weights[:, :-1].clone(), delay_by_hop.to(weights.dtype))
+        weights = spectra[0].clone()
+        weights[:, 1:].addcmul_(spectra[0][:, :-1], delay_by_hop)
+        weights = weights.conj_physical_()
         return torch.stack([(weights * each).sum(1) for each in spectra], 1)
 
     return torch.fft.irfft(in_parts(summed_spectra, 2 * n_blocks * hop, near, far))[..., :n_lags]
@@ -95,15 +111,15 @@ def resample(signal: torch.Tensor, from_hz: int, to_hz: int) -> torch.Tensor:
     """Change the sample rate with over 100 dB of alias rejection (torchaudio's default has 11 dB)."""
     # The polyphase kernel grows with the product of the reduced rates.
     require(from_hz * to_hz <= 4e6 * math.gcd(from_hz, to_hz) ** 2, f"{from_hz} Hz is not a usual sample rate")
-    return audio.resample(
-        signal,
-        from_hz,
-        to_hz,
-        resampling_method="sinc_interp_kaiser",
-        lowpass_filter_width=64,
-        rolloff=0.9476,
-        beta=14.77,
-    )
+    return _resampler(from_hz, to_hz, signal.dtype, signal.device)(signal)
+
+
+@functools.lru_cache(maxsize=8)
+def _resampler(from_hz: int, to_hz: int, dtype: torch.dtype, device: torch.device) -> torch.nn.Module:
+    """Designing the filter takes longer than resampling a second of sound with it."""
+    with torch.inference_mode(False):  # a later call may need gradients
+        design = {"lowpass_filter_width": 64, "rolloff": 0.9476, "beta": 14.77}
+        return torchaudio.transforms.Resample(from_hz, to_hz, "sinc_interp_kaiser", dtype=dtype, **design).to(device)
 
 
 def read_resampled(
@@ -186,7 +202,8 @@ def spline_coefficients(signal: torch.Tensor) -> torch.Tensor:
     n_samples = signal.shape[-1]
     n_fft = fft_size(n_samples + 256)
     sets = torch.fft.irfft(torch.fft.rfft(signal, n_fft)[..., None, :] * _knot_filters(n_fft, signal.device), n_fft)
-    knots = sets.new_zeros(*signal.shape[:-1], _SPLINE_LEAD_KNOTS + SPLINE_KNOTS * n_samples + 5)
+    knots = sets.new_empty(*signal.shape[:-1], _SPLINE_LEAD_KNOTS + SPLINE_KNOTS * n_samples + 5)
+    knots[..., :_SPLINE_LEAD_KNOTS], knots[..., -5:] = 0, 0
     for phase in range(SPLINE_KNOTS):
         knots[..., _SPLINE_LEAD_KNOTS + phase : -5 : SPLINE_KNOTS] = sets[..., phase, :n_samples]
     return knots
@@ -199,7 +216,7 @@ def sample_at(signal: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
     """
     return in_parts(
         lambda part, at: spline_values(spline_coefficients(part), at),
-        SPLINE_KNOTS * signal.shape[-1],
+        2 * signal.shape[-1],  # larger parts than the knots would ask for, since each plans two long FFTs
         signal,
         positions,
     )

@@ -9,27 +9,53 @@ import numba
 import numpy as np
 
 _compiled = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+_RUN = 1024  # values that go through one loop before the next, so that they stay in the first cache
 
 
 @_compiled
-def box_muller_inputs(
-    keys: np.ndarray, golden: int, rounds: tuple[tuple[int, int], ...], uniform: np.ndarray, angle: np.ndarray
-) -> None:
-    """Fill `uniform` and `angle` (batch, count) as `randomness._box_muller_inputs` does."""
+def _series(x: np.float32, coefficients: tuple[float, ...]) -> np.float32:
+    """A polynomial by Horner's rule, highest power first."""
+    total = np.float32(0)
+    for coefficient in coefficients:
+        total = total * x + np.float32(coefficient)
+    return total
+
+
+# Taylor series to float32's precision. The C library's functions would keep the loop from being vectorised.
+_ATANH_OVER_X = tuple(1 / n for n in (9, 7, 5, 3, 1))
+_SINE_OVER_X = tuple((-1) ** (n // 2) / math.factorial(n) for n in (11, 9, 7, 5, 3, 1))
+_COSINE = tuple((-1) ** (n // 2) / math.factorial(n) for n in (12, 10, 8, 6, 4, 2, 0))
+_SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
+
+
+@_compiled
+def fill_normal(keys: np.ndarray, golden: int, rounds: tuple[tuple[int, int], ...], values: np.ndarray) -> None:
+    """Fill `values` (batch, 2·count) as `randomness.normal_from_bits` does."""
+    f32 = np.float32
+    uniform, turn = np.empty(_RUN, np.float32), np.empty(_RUN, np.int32)
+    exponent, uniform_bits = np.empty(_RUN, np.float32), uniform.view(np.int32)
     for row in range(len(keys)):
-        for position in range(uniform.shape[1]):
-            state = np.uint64(keys[row]) + np.uint64(position + 1) * np.uint64(golden)
-            for shift, multiplier in rounds:
-                state = (state ^ (state >> np.uint64(shift))) * np.uint64(multiplier)
-            uniform[row, position] = np.float32(np.int32(state & np.uint64(2**24 - 1)) + 1) * np.float32(2.0**-24)
-            angle[row, position] = np.float32(np.int32(np.int64(state) >> 40)) * np.float32(2 * math.pi * 2.0**-24)
-
-
-@_compiled
-def interleave_products(radius: np.ndarray, cosine: np.ndarray, sine: np.ndarray, pairs: np.ndarray) -> None:
-    """Fill `pairs` (2·count,) with radius·cosine and radius·sine in turn."""
-    for k in range(len(radius)):
-        pairs[2 * k], pairs[2 * k + 1] = radius[k] * cosine[k], radius[k] * sine[k]
+        for first in range(0, values.shape[1] // 2, _RUN):
+            pairs = values[row, 2 * first : 2 * (first + _RUN)]
+            for k in range(_RUN):
+                state = np.uint64(keys[row]) + np.uint64(first + k + 1) * np.uint64(golden)
+                for shift, multiplier in rounds:
+                    state = (state ^ (state >> np.uint64(shift))) * np.uint64(multiplier)
+                uniform[k] = np.int32(state & np.uint64(2**24 - 1)) + 1
+                turn[k] = np.int64(state) >> 40
+            for k in range(_RUN):  # the logarithm's argument is brought to between √½ and √2
+                power = np.int32(uniform_bits[k] - _SQRT_HALF_BITS) >> 23
+                uniform_bits[k] -= power << 23
+                exponent[k] = np.int32(power - 24)
+            for k in range(len(pairs) // 2):
+                ratio = (uniform[k] - f32(1)) / (uniform[k] + f32(1))
+                logarithm = f32(2) * ratio * _series(ratio * ratio, _ATANH_OVER_X) + f32(math.log(2)) * exponent[k]
+                # Half a turn changes both signs, which brings the angle to within ±π/2.
+                half_turns = np.int32(turn[k] + 2**22) >> 23
+                angle = f32(np.int32(turn[k] - (half_turns << 23))) * f32(2 * math.pi * 2.0**-24)
+                radius = np.sqrt(f32(-2) * logarithm) * (f32(-1) if half_turns else f32(1))
+                pairs[2 * k] = radius * _series(angle * angle, _COSINE)
+                pairs[2 * k + 1] = radius * angle * _series(angle * angle, _SINE_OVER_X)
 
 
 @_compiled

@@ -36,6 +36,7 @@ class MicPair:
         if (self.n_valid == self.near.shape[-1]).all():
             return self
         valid = torch.arange(self.near.shape[-1], device=self.near.device) < self.n_valid[:, None]
+        valid = valid.to(self.near.dtype)  # once for both
         return MicPair(self.near * valid, self.far * valid, self.n_valid, self.sample_rate_hz)
 
 

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 
 import torch
 
-from relrir_torch.batches import row_parts, suits_numba
-
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, 1))
 
@@ -29,28 +27,11 @@ def _bits(keys: torch.Tensor, count: int) -> torch.Tensor:
     return splitmix64(keys + torch.arange(1, count + 1, device=keys.device) * _GOLDEN)
 
 
-def _box_muller_inputs(keys: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """A number in (0, 1] from the lowest 24 bits of each draw, and an angle from the highest."""
-    if suits_numba(keys):
-        from relrir_torch import fused_numba
-
-        uniform, angle = torch.empty(2, len(keys), count, dtype=torch.float32)
-        fused_numba.box_muller_inputs(keys[:, 0].numpy(), _GOLDEN, _ROUNDS, uniform.numpy(), angle.numpy())
-        return uniform, angle
-    bits = _bits(keys, count)
-    return ((bits & (2**24 - 1)) + 1).float().mul_(2.0**-24), (bits >> 40).float().mul_(2 * math.pi * 2.0**-24)
-
-
-def _fill_normal(keys: torch.Tensor, pairs: torch.Tensor) -> None:
-    """Fill contiguous `pairs` (batch, count, 2) by Box-Muller."""
-    uniform, angle = _box_muller_inputs(keys, pairs.shape[1])
-    radius, cosine, sine = uniform.log_().mul_(-2).sqrt_(), angle.cos(), angle.sin_()
-    if suits_numba(keys):
-        from relrir_torch import fused_numba
-
-        fused_numba.interleave_products(*(each.view(-1).numpy() for each in (radius, cosine, sine, pairs)))
-    else:
-        torch.stack([radius * cosine, radius * sine], -1, out=pairs)
+def normal_from_bits(bits: torch.Tensor) -> torch.Tensor:
+    """Two standard normal numbers from each of `bits` (batch, count), by Box-Muller."""
+    radius = ((bits & (2**24 - 1)) + 1).float().mul_(2.0**-24).log_().mul_(-2).sqrt_()
+    angle = (bits >> 40).float().mul_(2 * math.pi * 2.0**-24)
+    return torch.stack([radius * angle.cos(), radius * angle.sin()], -1).flatten(1)
 
 
 @dataclass(frozen=True)
@@ -75,11 +56,14 @@ class Draws:
 
     def normal(self, purpose: str, count: int) -> torch.Tensor:
         """Standard normal, float32, shape (batch, count)."""
-        keys = self._keys(purpose)
-        pairs = keys.new_empty(len(keys), (count + 1) // 2, 2, dtype=torch.float32)
-        for rows in row_parts(len(keys), 4 * count, keys.device):
-            _fill_normal(keys[rows], pairs[rows])
-        return pairs.flatten(1)[:, :count]
+        keys, n_pairs = self._keys(purpose), (count + 1) // 2
+        if keys.device.type != "cpu":
+            return normal_from_bits(_bits(keys, n_pairs))[:, :count]
+        from relrir_torch import fused_numba
+
+        values = keys.new_empty(len(keys), 2 * n_pairs, dtype=torch.float32)
+        fused_numba.fill_normal(keys[:, 0].numpy(), _GOLDEN, _ROUNDS, values.numpy())
+        return values[:, :count]
 
     def direction(self, purpose: str) -> torch.Tensor:
         """Unit vectors uniform on the sphere, float64, shape (batch, 3)."""

@@ -3,9 +3,19 @@
 import torch
 
 from relrir_torch.dsp import convolve
-from relrir_torch.generate import FixedRoom, Recipe, WhiteNoise
+from relrir_torch.generate import (
+    CONSUMER,
+    Devices,
+    FixedRoom,
+    FurnishedRooms,
+    InaudibleProbe,
+    RandomRooms,
+    Recipe,
+    Speech,
+    WhiteNoise,
+)
 from relrir_torch.generate.signals import join_speech
-from relrir_torch.identify import Wiener
+from relrir_torch.identify import Ipmdf, Ipnlms, Oracle, Wiener
 from relrir_torch.randomness import Draws
 from relrir_torch.simulate import shoebox_rirs
 
@@ -19,6 +29,21 @@ TINY = "room.t60_s=0.15 signal.duration_s=1 n_positions=50 n_runs=1 logger=none 
 
 def tiny_recipe(**changes):
     return Recipe(**{"room": TINY_ROOM, "signal": WhiteNoise(duration_s=1), "estimator": Wiener()} | changes)
+
+
+def pinned_recipes(corpus):
+    """Every kind of simulated room, signal, estimator and device."""
+    three_s = WhiteNoise(duration_s=3)
+    return {
+        "ipnlms": tiny_recipe(estimator=Ipnlms()),
+        "ipmdf": tiny_recipe(estimator=Ipmdf(block=256)),
+        "inaudible": tiny_recipe(signal=InaudibleProbe(duration_s=1)),
+        "speech": tiny_recipe(signal=Speech(corpus=corpus, duration_s=7), estimator=Oracle()),
+        "random": tiny_recipe(room=RandomRooms(), signal=three_s),
+        "furnished": tiny_recipe(room=FurnishedRooms(), signal=three_s),
+        "consumer": tiny_recipe(devices=CONSUMER, signal=WhiteNoise()),
+        "talker": tiny_recipe(devices=Devices(talker_db=-10, talker_corpus=corpus, near_played_share=0.5)),
+    }
 
 
 def noise(seconds, seed=0, rate=RATE):

@@ -3,11 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from scipy import stats
+from scipy.signal import fftconvolve
 
-from relrir_torch import dsp
+from relrir_torch import dsp, randomness
 from relrir_torch.device import resolve_device
 from relrir_torch.errors import InputError
 from relrir_torch.metrics import npm_db, relative_error_pct
@@ -29,6 +31,57 @@ def test_draws_depend_on_seed_row_and_purpose_alone():
     assert torch.equal(batch[4, :100], Draws(3, torch.tensor([4])).normal("a", 100)[0])
     others = [Draws(4, torch.arange(1)).normal("a", 1001), Draws(3, torch.arange(1)).normal("b", 1001)]
     assert (torch.cat([batch, *others]).corrcoef() - torch.eye(7)).abs().max() < 0.12
+
+
+def test_the_cpus_normal_draws_are_box_muller_in_float64():
+    draws = Draws(-5, torch.tensor([0, 7, 2**40]))
+    bits = randomness._bits(draws._keys("n"), 50_001)
+    radius = (-2 * (((bits & (2**24 - 1)) + 1).double() / 2**24).log()).sqrt()
+    exact = torch.view_as_real(torch.polar(radius, 2 * torch.pi * (bits >> 40).double() / 2**24)).flatten(1)
+    for found in (draws.normal("n", 100_002), randomness.normal_from_bits(bits)):
+        assert (found - exact).abs().max() < 2e-6
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_convolution_and_correlation_in_blocks_equal_scipys(seed):
+    pick = np.random.default_rng(seed)
+    batch, n_samples, n_taps = (int(2 ** pick.uniform(0, most)) for most in (3, 17, 13))
+    near, far = torch.randn(2, batch, n_samples)
+    own, shared = torch.randn(batch, n_taps), torch.randn(n_taps // 2 + 1)
+    for found, taps in zip(dsp.convolve_each(near, [own, shared]), (own, shared.expand(batch, -1)), strict=True):
+        exact = fftconvolve(near.double(), taps.double(), axes=-1)[:, :n_samples]
+        np.testing.assert_allclose(found, exact, atol=1e-5 * n_taps**0.5)
+    for found, other in zip(dsp.correlations(near, far, n_taps).unbind(1), (near, far), strict=True):
+        exact = fftconvolve(other.double(), near.double().flip(-1), axes=-1)[:, n_samples - 1 :]
+        np.testing.assert_allclose(
+            found, np.pad(exact, ((0, 0), (0, n_taps)))[:, :n_taps], atol=1e-6 * n_samples + 1e-5
+        )
+
+
+def test_gradients_pass_through_convolution_in_blocks():
+    signal, taps = torch.randn(2, 9000).double().requires_grad_(), torch.randn(2, 5).double().requires_grad_()
+    assert torch.autograd.gradcheck(dsp.convolve, (signal, taps), fast_mode=True)
+
+
+def test_numbas_loops_equal_torchs_which_a_single_row_takes():
+    signal, positions = torch.randn(3, 500), 520 * torch.rand(3, 900, dtype=torch.float64) - 10
+    spectra = torch.randn(3, 4, 50, dtype=torch.complex64) * torch.logspace(-12, 0, 50)
+    spectra[1, 2] = spectra[2] = 0
+    for work, tensors in [
+        (dsp.sample_at, (signal, positions)),
+        (lambda each: dsp.keep_phases(each.clone()), (spectra,)),
+        (lambda each: dsp.keep_phases(each.clone(), 1e-5), (spectra,)),
+    ]:
+        alone = torch.cat([work(*(each[[row]] for each in tensors)) for row in range(3)])
+        torch.testing.assert_close(work(*tensors), alone)
+
+
+@pytest.mark.parametrize("length", [3, 40, 150])
+def test_excerpts_are_zero_outside_the_signal(length):
+    signal, starts = torch.randn(6, 100), [-500, -2, 0, 70, 99, 500]
+    wide = torch.nn.functional.pad(signal, (1000, 1000))
+    expected = torch.stack([row[1000 + start :][:length] for row, start in zip(wide, starts, strict=True)])
+    assert torch.equal(dsp.excerpt(signal, torch.tensor(starts), length), expected)
 
 
 def test_draws_have_the_right_distributions():

@@ -112,7 +112,8 @@ class Devices:
             return far
         offset = draws.uniform("offset", 1, -self.clock_offset_s, self.clock_offset_s) * sample_rate_hz
         drift = draws.uniform("drift", 1, -self.clock_drift_ppm, self.clock_drift_ppm) * 1e-6
-        return sample_at(far, (torch.arange(far.shape[-1], device=far.device) - offset) / (1 + drift))
+        ticks = torch.arange(far.shape[-1], dtype=torch.float64, device=far.device)
+        return sample_at(far, torch.addcmul(-offset / (1 + drift), 1 / (1 + drift), ticks))
 
     def colour(self, noise: torch.Tensor, sample_rate_hz: int) -> torch.Tensor:
         """White noise (batch, time) with the wearable's slope."""

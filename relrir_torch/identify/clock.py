@@ -17,7 +17,7 @@ from relrir_torch.pair import MicPair
 
 # The strongest sound is put this far into the filter, since the direct sound may come before it.
 GUARD_TAPS = 640
-_VALUES_PER_SAMPLE = 4  # in the largest temporaries: frames that overlap fourfold, and the spline's knots
+_VALUES_PER_SAMPLE = 2  # in most temporaries, whose frames overlap by half
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,9 @@ def synchronise(pair: MicPair, max_offset: int) -> tuple[MicPair, torch.Tensor]:
         offset, drift = _refine_clocks(near, far, knots, n_valid, n_valid, lag)
         moved[rows] = offset = offset - GUARD_TAPS
         start, count = _overlap(n_valid, n_valid, offset, drift)
-        valid = torch.arange(n_samples, device=near.device) < count[:, None]
-        aligned.near[rows] = excerpt(near, start, n_samples) * valid
-        aligned.far[rows] = _resampled(knots, offset, drift, start, n_samples) * valid
+        valid = (torch.arange(n_samples, device=near.device) < count[:, None]).to(near.dtype)
+        aligned.near[rows] = excerpt(near, start, n_samples).mul_(valid)
+        aligned.far[rows] = _resampled(knots, offset, drift, start, n_samples).mul_(valid)
         aligned.n_valid[rows] = count
     return aligned, moved
 

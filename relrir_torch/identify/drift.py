@@ -12,6 +12,8 @@ import torch
 from relrir_torch.identify.offset import FRAME, frame_phases
 
 MAX_DRIFT = 200e-6
+_BINS, _RADIANS_PER_BIN = FRAME // 2, 2 * math.pi / FRAME
+_BINS_PER_RUN = 128  # about the root of their number
 _COARSE_STEPS_PER_SAMPLE = 8
 _GAPS_PER_DOUBLING = 8  # at least; more would cost time and add little
 _NEWTON_STEPS = 2
@@ -33,29 +35,27 @@ class DriftFinder:
         self.hop = torch.where(n_valid > 6 * FRAME, FRAME // 2, FRAME // 4)
         shortest, longest = torch.stack(n_valid.aminmax()).tolist()
         hops = {FRAME // 2 if length > 6 * FRAME else FRAME // 4 for length in (shortest, longest)}
-        self.conjugates = {hop: frame_phases(near * self.valid, n_valid, hop).conj_physical() for hop in hops}
+        self.conjugates = {hop: frame_phases(near * self.valid, n_valid, hop).conj_physical_() for hop in hops}
 
     def __call__(self, far: torch.Tensor) -> torch.Tensor:
         """The drift of `far` (batch, time), whose offset is undone, as a ratio minus one. float64, (batch,)."""
         drift = far.new_zeros(len(far), dtype=torch.float64)
         for hop, conjugates in self.conjugates.items():
             cross = frame_phases(far * self.valid, self.n_valid, hop).mul_(conjugates)
-            drift = torch.where(self.hop == hop, _fit_drift(cross[..., 1:-1], self.n_valid // hop, hop), drift)
+            cross[..., 0] = 0  # like the last bin, it has no phase
+            drift = torch.where(self.hop == hop, _fit_drift(cross[..., :-1], self.n_valid // hop, hop), drift)
         return drift
 
 
 def _fit_drift(cross: torch.Tensor, widest_gap: torch.Tensor, hop: int) -> torch.Tensor:
-    """From cross-spectra (batch, frames, inner bins), in which each row's frames run from 0 to `widest_gap`."""
+    """From cross-spectra (batch, frames, bins), in which each row's frames run from 0 to `widest_gap`."""
     conjugates, n_frames = cross.conj_physical(), cross.shape[1]
 
     def change_over(gap: int) -> torch.Tensor:
         return (cross[:, gap:] * conjugates[:, :-gap]).sum(1)
 
     limit = FRAME // hop
-    cosines, sines = _coarse_delays(cross.device)
-    change = change_over(limit)
-    match = change.real.double() @ cosines - change.imag.double() @ sines
-    drift = (match.argmax(-1) - cosines.shape[-1] // 2).double() / (_COARSE_STEPS_PER_SAMPLE * FRAME)
+    drift = _coarse_delay(change_over(limit)) / FRAME
     row_gaps, reached = widest_gap.unique().tolist(), 0
     while reached < n_frames - 1:
         gaps = sorted({gap for widest in row_gaps if widest > reached for gap in _gaps_up_to(min(widest, limit))})
@@ -75,12 +75,28 @@ def _gaps_up_to(limit: int) -> range:
 
 
 @functools.cache
-def _coarse_delays(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """The cosine and sine of each inner bin's phase at the delays that can build up in a frame, (bins, delays)."""
+def _coarse_phases(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """The cosine and sine of each bin's phase at the positive delays that can build up in a frame, (bins, delays)."""
     n_steps = math.ceil(_COARSE_STEPS_PER_SAMPLE * MAX_DRIFT * FRAME)
-    delays = torch.arange(-n_steps, n_steps + 1, dtype=torch.float64) / _COARSE_STEPS_PER_SAMPLE
-    phase = 2 * math.pi * torch.outer(torch.fft.rfftfreq(FRAME, dtype=torch.float64)[1:-1], delays)
+    delays = torch.arange(n_steps + 1, dtype=torch.float64) / _COARSE_STEPS_PER_SAMPLE
+    phase = _RADIANS_PER_BIN * torch.outer(torch.arange(_BINS), delays)
     return phase.cos().to(device), phase.sin().to(device)
+
+
+def _coarse_delay(change: torch.Tensor) -> torch.Tensor:
+    """The delay in samples, to an eighth, that best explains a change (batch, bins) of the cross-spectrum."""
+    cosines, sines = _coarse_phases(change.device)
+    even, odd = change.real.double() @ cosines, change.imag.double() @ sines
+    match = torch.cat([(even + odd)[:, 1:].flip(-1), even - odd], -1)
+    return (match.argmax(-1) - match.shape[-1] // 2).double() / _COARSE_STEPS_PER_SAMPLE
+
+
+def _advances(delay: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """The spectra (..., bins) that undo `delay` (...). As products of two short tables, they need few sines."""
+    steps = torch.arange(_BINS_PER_RUN, device=delay.device)
+    phase = _RADIANS_PER_BIN * delay[..., None] * torch.cat([steps, _BINS_PER_RUN * steps[: _BINS // _BINS_PER_RUN]])
+    fine, coarse = torch.complex(phase.cos(), phase.sin()).to(like.dtype).split(_BINS_PER_RUN, -1)
+    return (coarse[..., None] * fine[..., None, :]).flatten(-2)
 
 
 def _newton(
@@ -89,23 +105,22 @@ def _newton(
     """Improve `drift` (batch,) by Newton's method on the summed match of the changes.
 
     Args:
-        changes: How the cross-spectrum changed over each gap, shape (batch, gaps, inner bins).
+        changes: How the cross-spectrum changed over each gap, shape (batch, gaps, bins).
         apart: The gaps in samples, shape (gaps,).
         used: Which gaps count for each row, shape (batch, gaps).
         drift: The estimate so far.
         largest_step: Shape (batch,).
     """
-    real, imaginary = changes.real.contiguous(), changes.imag.contiguous()
-    radians = 2 * math.pi * torch.fft.rfftfreq(FRAME, device=changes.device, dtype=real.dtype)[1:-1]
-    chance = torch.hypot(real.norm(dim=-1), imaginary.norm(dim=-1))
+    radians = _RADIANS_PER_BIN * torch.arange(_BINS, device=changes.device)
+    # Weighted by these, the real parts add up to the match's curvature, and the imaginary ones to its slope.
+    moments = torch.stack([radians.square(), radians], -1)
+    chance = torch.view_as_real(changes).flatten(-2).norm(dim=-1)
     for _ in range(_NEWTON_STEPS):
-        phase = (drift[:, None] * apart).to(real.dtype)[..., None] * radians
-        cosine, sine = phase.cos(), phase.sin_()
-        in_phase = (real * cosine).addcmul_(imaginary, sine, value=-1)
-        across = sine.mul_(real).addcmul_(imaginary, cosine)
+        left = _advances(drift[:, None] * apart, changes).mul_(changes)
         # Past the length of the sound, frames have nothing in common and would only add noise.
-        weight = apart.double() * (used & (in_phase.sum(-1) > _LEAST_MATCH * chance))
-        curvature = (weight * apart * in_phase.mul_(radians.square()).sum(-1)).sum(-1)
-        slope = (weight * across.mul_(radians).sum(-1)).sum(-1)
+        weight = apart.double() * (used & (left.sum(-1).real > _LEAST_MATCH * chance))
+        torch.view_as_real(left).mul_(moments)
+        sums = left.sum(-1)
+        curvature, slope = (weight * apart * sums.real).sum(-1), (weight * sums.imag).sum(-1)
         drift = drift - torch.where(curvature > 0, (slope / curvature).clamp(-largest_step, largest_step), 0.0)
     return drift

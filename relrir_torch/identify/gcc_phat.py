@@ -13,7 +13,7 @@ FRAME_S = 0.3
 def _circular_correlation(near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
     """The phase transform of frames (..., frame), from lag zero on, with the negative lags at the end."""
     n_fft = fft_size(2 * near.shape[-1])
-    cross = torch.fft.rfft(near, n_fft).conj_physical() * torch.fft.rfft(far, n_fft)
+    cross = torch.fft.rfft(near, n_fft).conj_physical_().mul_(torch.fft.rfft(far, n_fft))
     return torch.fft.irfft(keep_phases(cross), n_fft)
 
 

@@ -1,5 +1,7 @@
 """How well two recordings match at each lag, whatever their clocks' drift."""
 
+import functools
+
 import numpy as np
 import torch
 from torch.fft import irfft, rfft
@@ -22,9 +24,14 @@ def frame_phases(signal: torch.Tensor, n_valid: torch.Tensor, hop: int) -> torch
         Shape (batch, frames, bins). Frames centred past a row's `n_valid` are zero.
     """
     frames = pad(signal, (FRAME // 2, FRAME // 2)).unfold(-1, FRAME, hop)
-    windowed = frames * torch.hann_window(FRAME, device=signal.device)
-    windowed *= (hop * torch.arange(frames.shape[1], device=signal.device) <= n_valid[:, None])[..., None].float()
+    centred = hop * torch.arange(frames.shape[1], device=signal.device) <= n_valid[:, None]
+    windowed = (frames.detach() * _window(signal.device)).mul_(centred[..., None].to(signal.dtype))
     return keep_phases(rfft(windowed), _ROUNDING_SHARE)
+
+
+@functools.cache
+def _window(device: torch.device) -> torch.Tensor:
+    return torch.hann_window(FRAME).to(device)
 
 
 def _lower_median(values: torch.Tensor) -> torch.Tensor:
@@ -53,7 +60,7 @@ def offset_scores(
     Returns:
         Standard deviations, shape (batch, latest - earliest + 1).
     """
-    near_frames = frame_phases(near, n_near, 2 * _HOP).conj_physical()
+    near_frames = frame_phases(near, n_near, 2 * _HOP).conj_physical_()
     far_frames = frame_phases(far, n_far, _HOP)
     first_shift, last_shift = round(earliest / _HOP), round(latest / _HOP)
     scores = near.new_zeros(len(near), last_shift - first_shift + 1, _HOP)

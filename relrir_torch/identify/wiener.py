@@ -25,16 +25,15 @@ def wiener(pair: MicPair, *, n_taps: int, regularisation: float = 1e-4, max_iter
     # Unit scale keeps the products below within float32's range at any recording level.
     scale = energy.clamp_min(tiny)
     autocorrelation, residual = autocorrelation / scale, residual / scale
-    ending = rfft(excerpt(pair.near, pair.n_valid - n_taps, n_taps) / scale.sqrt(), n_fft)
-    ending_conjugate = ending.conj().resolve_conj()
-    overhang = torch.arange(n_fft, device=energy.device) >= n_taps
-
-    def power_spectrum(lags: torch.Tensor) -> torch.Tensor:
-        return 2 * rfft(lags, n_fft).real - lags[:, :1] + regularisation
-
-    toeplitz = power_spectrum(autocorrelation)
-    taper = 1 - torch.arange(n_taps, device=energy.device) / n_taps
-    inverse = 1 / power_spectrum(autocorrelation * taper).clamp_min(max(regularisation, 1e-9))
+    ending = excerpt(pair.near, pair.n_valid - n_taps, n_taps) / scale.sqrt()
+    tapered = autocorrelation * (1 - torch.arange(n_taps, device=energy.device) / n_taps)
+    ending, power, smooth_power = rfft(torch.stack([ending, autocorrelation, tapered]), n_fft)
+    ending_conjugate = ending.conj_physical()
+    overhang = (torch.arange(n_fft, device=energy.device) >= n_taps).to(energy.dtype)
+    # The lags from zero on give the whole power spectrum, because the negative ones mirror them.
+    toeplitz, smooth_power = (2 * each.real - autocorrelation[:, :1] + regularisation for each in (power, smooth_power))
+    inverse = 1 / smooth_power.clamp_min(max(regularisation, 1e-9))
+    toeplitz, inverse = toeplitz.to(ending.dtype), inverse.to(ending.dtype)  # or every step would convert them
 
     def normal_matrix(taps: torch.Tensor) -> torch.Tensor:
         spectrum = rfft(taps, n_fft)

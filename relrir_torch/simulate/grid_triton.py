@@ -32,7 +32,7 @@ def add_images_kernel(  # type: ignore[no-untyped-def]
 ):
     """One program adds one plane of images, at one x, to one band of one row.
 
-    Offsets, facings and the reach are measured in cells, and gains are scaled to match. The orders are
+    Lengths are in cells; see `ImageTable.in_cells`. The orders are
     zero if both patterns are omnidirectional. Consecutive programs share a grid, which so stays in cache.
     """
     x, response = tl.program_id(0) % n_x, (tl.program_id(0) // n_x).to(tl.int64)
@@ -69,15 +69,11 @@ def add_images_kernel(  # type: ignore[no-untyped-def]
 def add_images(table: ImageTable, cells_per_m: float, n_cells: int) -> torch.Tensor:
     """See `grid_torch.add_images`."""
     batch, n_bands, _ = table.gain.shape
-    n_x = table.counts[0]
     grid = table.gain.new_zeros(batch, n_bands, n_cells, dtype=torch.float32)
-    gain = table.gain.clone()
-    gain[..., :n_x] *= cells_per_m
-    reach = (table.reach_m * cells_per_m).clamp_max(n_cells - 1)
-    tensors = grid, table.offset_m * cells_per_m, gain.float(), table.facing_m * cells_per_m, table.omni, reach
+    offset, gain, *others = table.in_cells(cells_per_m, n_cells)
     orders = table.orders if table.directional else (0, 0)
     with torch.cuda.device(grid.device) if grid.is_cuda else nullcontext():
-        add_images_kernel[(batch * n_bands * n_x,)](
-            *(tensor.contiguous() for tensor in tensors), *table.counts, n_bands, n_cells, *orders, _IMAGES_PER_STEP
+        add_images_kernel[(batch * n_bands * table.counts[0],)](
+            grid, offset, gain.float(), *others, *table.counts, n_bands, n_cells, *orders, _IMAGES_PER_STEP
         )
     return grid

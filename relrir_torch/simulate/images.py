@@ -74,6 +74,17 @@ class ImageTable:
         names = ("offset_m", "gain", "facing_m", "omni", "reach_m")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
+    def in_cells(self, cells_per_m: float, n_cells: int) -> list[torch.Tensor]:
+        """Contiguous offsets, gains, facings, omni shares and reaches for a grid whose cells measure length.
+
+        The gains are scaled so that they can be divided by a distance in cells.
+        """
+        gain = self.gain.clone()
+        gain[..., : self.counts[0]] *= cells_per_m
+        reach = (self.reach_m * cells_per_m).clamp_max(n_cells - 1)
+        tensors = self.offset_m * cells_per_m, gain, self.facing_m * cells_per_m, self.omni, reach
+        return [tensor.contiguous() for tensor in tensors]
+
 
 def image_table(
     room_m: torch.Tensor,

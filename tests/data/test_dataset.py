@@ -75,19 +75,43 @@ def test_damaged_shards_are_rebuilt(tmp_path, whole):
     assert_same(dataset.load(), whole)
 
 
-def test_large_batches_span_shards_and_shrink_when_memory_runs_out(tmp_path, whole, monkeypatch):
+@pytest.mark.parametrize(
+    "failure",
+    [
+        torch.OutOfMemoryError(),
+        RuntimeError("cuFFT error: CUFFT_ALLOC_FAILED"),
+        RuntimeError("cuFFT error: CUFFT_INTERNAL_ERROR"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("Triton Error [CUDA]: out of memory"),
+    ],
+)
+def test_large_batches_span_shards_and_shrink_when_memory_runs_out(tmp_path, whole, monkeypatch, failure):
     generate_rows, sizes = module.generate_rows, []
 
     def cramped(recipe, rows, device):
         sizes.append(len(rows))
         if len(rows) > 80:
-            raise torch.OutOfMemoryError
+            raise failure
         return generate_rows(recipe, rows, device)
 
     monkeypatch.setattr(module, "CPU_BATCH_ROWS", 150)
     monkeypatch.setattr(module, "generate_rows", cramped)
     np.testing.assert_allclose(made(tmp_path, 150).load()["drr_db"], whole["drr_db"][:150], atol=1e-3)
     assert sizes == [150, 75, 75]
+
+
+@pytest.mark.parametrize(("message", "n_tries"), [("an illegal memory access", 1), ("CUFFT_INTERNAL_ERROR", 4)])
+def test_other_errors_and_a_single_row_that_does_not_fit_are_raised(tmp_path, monkeypatch, message, n_tries):
+    sizes = []
+
+    def failing(recipe, rows, device):
+        sizes.append(len(rows))
+        raise RuntimeError(message)
+
+    monkeypatch.setattr(module, "generate_rows", failing)
+    with pytest.raises(RuntimeError, match=message):
+        made(tmp_path, 50)
+    assert sizes == [10, 5, 2, 1][:n_tries]
 
 
 def test_the_key_follows_all_that_affects_rows_and_nothing_else(tmp_path):

@@ -1,4 +1,6 @@
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,10 +21,11 @@ from relrir_torch.generate import (
     generate_rows,
 )
 from relrir_torch.generate.recordings import record
+from relrir_torch.generate.signals import join_speech
 from relrir_torch.identify import Ipnlms
 from relrir_torch.randomness import Draws
 from relrir_torch.storage import fingerprint
-from tests.scenes import RATE, TINY_ROOM, tiny_recipe
+from tests.scenes import RATE, TINY_ROOM, pinned_recipes, tiny_recipe
 
 
 def welch(samples, *rate, **settings):
@@ -71,6 +74,31 @@ def test_speech_keeps_each_fold_to_its_own_clips(corpus):
     assert waveforms.shape == (30, 160_320) and len(waveforms.unique(dim=0)) == 30
     for row, names in enumerate(clips):
         assert {corpus.names.index(name) % 10 for name in names.split("|")} == {row % 10}
+
+
+def test_joined_speech_is_its_named_clips_in_turn_even_where_a_fold_must_repeat(corpus):
+    rows = torch.tensor([3, 13, 9])
+    waveforms, clips = join_speech(corpus, Draws(1, rows), "speech", rows, 40 * RATE + 7)
+    stored = np.fromfile(corpus.path, "<i2") / 32768
+    for waveform, names in zip(waveforms.numpy(), clips, strict=True):
+        used = [corpus.names.index(name) for name in names.split("|")]
+        assert len(used) > 3 and used == (used[:3] * 20)[: len(used)] and len(set(used)) == 3
+        first, *others = (stored[corpus.bounds[clip] : corpus.bounds[clip + 1]] for clip in used)
+        joined = np.concatenate([first, *others])
+        (start,) = (at for at in range(0, len(first), 480) if np.array_equal(joined[at : at + 480], waveform[:480]))
+        assert np.array_equal(joined[start:][: len(waveform)], waveform)
+        assert len(joined) - len(others[-1]) < start + len(waveform)  # the last clip is heard
+
+
+def test_rows_equal_those_of_the_first_release(corpus):
+    """tests/stored/version_1/rows.json holds what that release made of these recipes, so its caches stay valid."""
+    stored = json.loads((Path(__file__).parents[1] / "stored/version_1/rows.json").read_text())
+    for name, recipe in pinned_recipes(corpus).items():
+        rows = generate_rows(recipe, [4, 11, 14])
+        assert fingerprint(recipe.identity()) == stored[name].pop("key"), name
+        assert rows["clips"].tolist() == stored[name].pop("clips"), name
+        for column, expected in stored[name].items():
+            np.testing.assert_allclose(rows[column], expected, atol=2e-3, err_msg=f"{name}: {column}")
 
 
 def test_the_inaudible_probe_is_inaudible_and_still_ranges():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from relrir_torch import fused_numba, randomness
 from relrir_torch.cli.config import CONF_DIR, compose
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.generate import generate_rows
@@ -43,6 +44,21 @@ def recipe(request, cache_dir):
 @pytest.fixture(scope="module")
 def measurement(on_stand_in, recipe):
     return on_stand_in(measure, recipe, N_ROWS)
+
+
+@pytest.fixture(autouse=True)
+def _same_noise(monkeypatch):
+    """The CPU draws its noise as a GPU does.
+
+    Its own loop differs in the last bit, which the estimators amplify on signals this short until the
+    rows could no longer be compared tightly. tests/test_core.py holds the two ways to each other.
+    """
+
+    def fill_normal(keys, golden, rounds, values):
+        bits = randomness._bits(torch.from_numpy(keys)[:, None], values.shape[1] // 2)
+        values[:] = randomness.normal_from_bits(bits).numpy()
+
+    monkeypatch.setattr(fused_numba, "fill_normal", fill_normal)
 
 
 def assert_same_rows(found, wanted):

@@ -1,0 +1,25 @@
+import pytest
+import torch
+
+from relrir_torch.generate import Recorder
+from relrir_torch.identify.clock import GUARD_TAPS, find_offsets, refine_clock, synchronise
+from relrir_torch.pair import MicPair
+from tests.scenes import RATE, noise
+
+
+@pytest.mark.parametrize("seconds", [2.5, 6.5, 20], ids=["close frames", "both spacings", "many gaps"])
+def test_a_batch_is_aligned_as_each_of_its_rows_alone(seconds):
+    """The rows overlap for different times, so they have different numbers of frames."""
+    clocks = [(0.01, 150), (-0.9, -60), (0.45, 0), (-0.2, 35)]
+    near = torch.stack([noise(seconds, seed) for seed in range(len(clocks))])
+    takes = [Recorder(*clock, seed=9).capture(row, RATE) for clock, row in zip(clocks, near, strict=True)]
+    far = torch.stack([torch.nn.functional.pad(take, (0, near.shape[-1] - len(take))) for take in takes])
+    aligned, moved = synchronise(MicPair.whole(near, far, RATE), RATE)
+    for row, (offset_s, drift_ppm) in enumerate(clocks):
+        alone = refine_clock(near[row], far[row], find_offsets(near[row], far[row], -RATE, RATE)[0])
+        assert moved[row].item() + GUARD_TAPS == pytest.approx(alone.offset, abs=1e-3)
+        assert alone.offset == pytest.approx(offset_s * RATE, abs=65)  # the scores are smoothed over 129 lags
+        assert 1e6 * alone.drift == pytest.approx(drift_ppm, abs=2 / seconds)
+        count = aligned.n_valid[row]
+        assert aligned.near[row, count - 1] and not aligned.near[row, count:].any()
+        assert not aligned.far[row, count:].any()
