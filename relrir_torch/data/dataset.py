@@ -107,6 +107,9 @@ class _Builder:
 
     def build(self, shards: list[int]) -> int:
         with serial_torch() as n_threads:
+            if self.device.type == "cuda" and len(shards) * SHARD_ROWS > self.batch_rows:
+                # torch loads some CUDA libraries at their first use, which fails if two threads get there at once.
+                generate_rows(self.dataset.recipe, shard_rows(shards[0])[:1], self.device)
             # First what nobody else is making; then wait for the rest, and make it if they died.
             for wait in (False, True):
                 size = max(self.batch_rows // SHARD_ROWS, 1)
