@@ -112,7 +112,9 @@ def resident_kernel(
             output, l1, weighted = sums[0] + other_sums[0], sums[1] + other_sums[1], sums[2] + other_sums[2]
             error, a, b = _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX)
             tl.store(error_ptr + n + u + 0 * thread, error, mask=thread == 0)
-            a_low, a_high, updated = a * uniform_low, a * uniform_high, ()
+            # Triton 3.8 would otherwise compute these gains anew for several taps.
+            a_low, a_high, b = opaque((a * uniform_low, a * uniform_high, b), 3)
+            updated = ()
             for j in tl.static_range(DEPTH - 1, -1, -1):
                 updated = (h[j] + ((a_low if j < N_TAPS % DEPTH else a_high) + b * tl.abs(h[j])) * x[j],) + updated
             h = updated
