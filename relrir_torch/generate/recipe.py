@@ -8,7 +8,7 @@ from relrir_torch.errors import require
 from relrir_torch.features.decay import FLOOR_DB
 from relrir_torch.generate.devices import Devices
 from relrir_torch.generate.room import Room
-from relrir_torch.generate.signals import Signal, WhiteNoise
+from relrir_torch.generate.signals import Signal, Speech, WhiteNoise
 from relrir_torch.identify.clock import GUARD_TAPS
 from relrir_torch.identify.estimators import Estimator, Ipnlms
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
@@ -23,6 +23,7 @@ class Recipe:
     """A room, a signal, an estimator and devices, checked together on construction.
 
     Attributes:
+        estimator: Its whitening, if "auto", is replaced by the one that suits the signal.
         snr_db: Far signal over far noise.
         decay_fit_db: The part of the decay curve that the T60 feature is fitted to.
         seed: With a row's index, fixes all that is random about it.
@@ -35,8 +36,13 @@ class Recipe:
     snr_db: float = 30.0
     decay_fit_db: tuple[float, float] = (-5.0, -60.0)
     seed: int = 0
+    # The estimator as given and as resolved, so that `replace(recipe, signal=...)` resolves "auto" anew.
+    _estimators: tuple[Estimator, Estimator] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        given = self._estimators[0] if self._estimators and self._estimators[1] is self.estimator else self.estimator
+        object.__setattr__(self, "estimator", given.resolved(speech=isinstance(self.signal, Speech)))
+        object.__setattr__(self, "_estimators", (given, self.estimator))
         self.room.check(self.signal.simulation_rate_hz, self.signal.ultrasonic)
         require(-40 <= self.snr_db <= 200, f"snr_db must be -40 to 200, got {self.snr_db}")
         require(

@@ -1,7 +1,9 @@
 """Every way to estimate a relative response, with its settings, behind one call."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import torch
 
@@ -25,7 +27,8 @@ class Estimator(ABC):
         n_taps: Filter length, lead included. None leaves it to the caller, who covers the room's T60.
         lead_taps: Taps before time zero. A fractional delay rings on both sides of its peak, and a
             causal filter would cut that off for a wearable close to the loudspeaker.
-        whitening: "none", "emphasis" or "lpc"; see `whiten`.
+        whitening: "none", "emphasis" or "lpc"; see `whiten`. "auto" is "lpc" in a recipe that plays speech,
+            and otherwise "none".
     """
 
     n_taps: int | None = None
@@ -38,7 +41,14 @@ class Estimator(ABC):
             f"estimator.n_taps must be 1 to {MAX_TAPS}, got {self.n_taps}",
         )
         require(0 <= self.lead_taps <= 512, f"estimator.lead_taps must be 0 to 512, got {self.lead_taps}")
-        require(self.whitening in WHITENINGS, f"estimator.whitening must be one of {', '.join(WHITENINGS)}")
+        require(
+            self.whitening in ("auto", *WHITENINGS),
+            f"estimator.whitening must be one of auto, {', '.join(WHITENINGS)}, got {self.whitening!r}",
+        )
+
+    def resolved(self, speech: bool = False) -> Self:
+        """This estimator, with the whitening that "auto" stands for."""
+        return replace(self, whitening="lpc" if speech else "none") if self.whitening == "auto" else self
 
     def __call__(self, pair: MicPair, n_taps: int, truth: torch.Tensor | None = None) -> torch.Tensor:
         """The relative response, shape (batch, n_taps), with time zero at `lead_taps`.
@@ -51,7 +61,7 @@ class Estimator(ABC):
         """The checked, whitened signals, with the far one delayed by the lead."""
         check_signals(pair.near, pair.far)
         check_finite(near=pair.near, far=pair.far)
-        return whiten(replace(pair, far=delay(pair.far, self.lead_taps)).trimmed(), self.whitening)
+        return whiten(replace(pair, far=delay(pair.far, self.lead_taps)).trimmed(), self.resolved().whitening)
 
     def choose_device(self, name: str | torch.device, n_taps: int) -> torch.device:
         """The device for a job with this estimator: the one named, or for "auto" the faster one.
@@ -83,7 +93,9 @@ class _Adaptive(Estimator):
         check_step_size(self.step_size)
         check_step_size(self.final_step_size or 0.0)
         require(self.step_size > 0, "estimator.step_size must be above 0, or the filter never adapts")
-        require(self.switch_s >= 1e-3, f"estimator.switch_s must be positive, got {self.switch_s}")
+        require(
+            1e-3 <= self.switch_s < math.inf, f"estimator.switch_s must be positive and finite, got {self.switch_s}"
+        )
         require(-1 <= self.alpha < 1, f"estimator.alpha must be at least -1 and below 1, got {self.alpha}")
 
     def schedule(self, sample_rate_hz: int) -> list[tuple[int, float]]:
@@ -96,13 +108,17 @@ class _Adaptive(Estimator):
 class Ipnlms(_Adaptive):
     """The paper's estimator; see `ipnlms`. With `alpha=-1` it is NLMS."""
 
+    whitening: str = "auto"
     delta: float | None = None
     eps: float = 1e-6
     backend: str = field(default="auto", compare=False)  # changes the speed, not the result
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require((self.delta or 0) >= 0 and self.eps > 0, "estimator.delta and estimator.eps must be positive")
+        require(
+            0 <= (self.delta or 0) < math.inf and 0 < self.eps < math.inf,
+            "estimator.delta and estimator.eps must be positive and finite",
+        )
 
     def choose_device(self, name: str | torch.device, n_taps: int) -> torch.device:
         return choose_device(name, self.backend, n_taps)
@@ -149,7 +165,7 @@ class Wiener(Estimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.regularisation >= 0, "estimator.regularisation must not be negative")
+        require(0 <= self.regularisation < math.inf, "estimator.regularisation must be finite and not negative")
         require(1 <= self.max_iterations <= 1000, "estimator.max_iterations must be 1 to 1000")
 
     def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
