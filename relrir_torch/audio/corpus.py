@@ -1,9 +1,14 @@
 """A folder of speech as voiced clips, prepared once and read from disk as needed."""
 
+import hashlib
+import os
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 import torch
 from filelock import FileLock
 from tqdm import tqdm
@@ -12,20 +17,27 @@ from relrir_torch.audio import download
 from relrir_torch.audio.decode import SUFFIXES
 from relrir_torch.audio.files import read_audio
 from relrir_torch.audio.voice import voiced_frames
+from relrir_torch.clips import FRAME_SAMPLES, N_FOLDS, SAMPLE_RATE_HZ
 from relrir_torch.errors import InputError, require
-from relrir_torch.generate.room import N_FOLDS
-from relrir_torch.generate.signals import FRAME_SAMPLES, SAMPLE_RATE_HZ
 from relrir_torch.storage import atomic_path, file_sha256, fingerprint, read_json, write_json
 
 SAMPLE_DIR = Path(__file__).parent / "sample"
 FORMAT_VERSION = 1
+_SURVEY_VERSION = 1  # raise it when `repeated_clips` would find others
 _LONGEST_CLIP_FRAMES = 400  # 12 s
 _SHORTEST_CLIP_FRAMES = 10
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Voiced speech at 16 kHz. Clip k is int16 samples `bounds[k]` to `bounds[k + 1]` of the file `path`."""
+    """Voiced speech at 16 kHz, in which no clip repeats another.
+
+    Attributes:
+        bounds: With the clips joined, clip k runs from sample `bounds[k]` to `bounds[k + 1]`.
+        path: The clips' int16 samples, repeats included.
+        stored_starts: The sample of `path` at which each clip begins.
+        clip_contents: A short hash of each clip's samples.
+    """
 
     label: str
     synthetic: bool
@@ -33,6 +45,8 @@ class Corpus:
     names: list[str]
     bounds: list[int]
     path: Path
+    stored_starts: list[int]
+    clip_contents: list[str]
 
     @property
     def description(self) -> str:
@@ -42,20 +56,25 @@ class Corpus:
     def read_frames(self, frames: torch.Tensor) -> torch.Tensor:
         """The 30 ms frames with these indices (n,), int16, shape (n, 480)."""
         stored = np.memmap(self.path, "<i2", "r").reshape(-1, FRAME_SAMPLES)
-        return torch.from_numpy(np.asarray(stored).take(frames.numpy(), 0))
+        firsts, stored_firsts = np.array([self.bounds[:-1], self.stored_starts]) // FRAME_SAMPLES
+        skipped = (stored_firsts - firsts)[firsts.searchsorted(frames.numpy(), "right") - 1]
+        return torch.from_numpy(np.asarray(stored).take(frames.numpy() + skipped, 0))
 
 
-def load_corpus(source: Path | str | None, cache_dir: Path) -> Corpus:
-    """Prepare a corpus, or reuse its preparation.
+def load_corpus(source: Path | str | None, cache_dir: Path | str | None = None) -> Corpus:
+    """Prepare a corpus, or reuse its preparation. Speech that it holds twice counts once, so that folds share none.
 
     Args:
         source: A folder, searched recursively for sound files; "ljspeech" to download the real
             corpus; or None for the built-in synthetic sample.
-        cache_dir: Holds downloads and prepared corpora.
+        cache_dir: Holds downloads and prepared corpora. By default it is the commands' cache.
 
     Raises:
         InputError: A file is unreadable, or there is too little speech for ten separate folds.
     """
+    cache_dir = Path(
+        cache_dir or os.environ.get("RELRIR_CACHE_DIR") or platformdirs.user_cache_dir("relrir_torch")
+    ).expanduser()
     if source is None:
         folder, label = SAMPLE_DIR, "built-in synthetic speech, Piper en_US-ljspeech-medium"
     elif source == "ljspeech":
@@ -67,16 +86,52 @@ def load_corpus(source: Path | str | None, cache_dir: Path) -> Corpus:
     found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
     paths = sorted(path for path in found if not path.name.startswith("."))
     require(paths, f"the corpus folder {folder} is empty: it holds no sound files")
-    # A copy of a file would put the same speech into two folds.
     files: dict[str, str] = {}
     for path in tqdm(paths, desc="checking corpus", unit="file", delay=2):
         files.setdefault(file_sha256(path), path.relative_to(folder).as_posix())
     key = fingerprint([FORMAT_VERSION, list(files.items())])
     store = cache_dir / "corpora" / f"{key}.pcm"
-    store.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(store.with_suffix(".lock")):
-        index = _intact_index(store) or _prepare(folder, list(files.values()), store)
-    return Corpus(label, folder.resolve() == SAMPLE_DIR.resolve(), key, index["names"], index["bounds"], store)
+    index = _intact_index(store)
+    if not index:  # only now must the cache be writable
+        store.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(store.with_suffix(".lock")):
+            index = _intact_index(store) or _prepare(folder, list(files.values()), store)
+
+    survey, bounds = _survey(store, index), index["bounds"]
+    kept = sorted(set(range(len(index["names"]))) - set(survey["repeated"]))
+    require(
+        len(kept) >= N_FOLDS,
+        f"{folder} gives {len(kept)} different clip(s) of speech, but each of {N_FOLDS} folds needs its own: "
+        f"supply {N_FOLDS} files or two minutes of speech",
+    )
+    return Corpus(
+        label=label,
+        synthetic=folder.resolve() == SAMPLE_DIR.resolve(),
+        fingerprint=fingerprint([key, survey["repeated"]]) if survey["repeated"] else key,
+        names=[index["names"][clip] for clip in kept],
+        bounds=[0, *accumulate(bounds[clip + 1] - bounds[clip] for clip in kept)],
+        path=store,
+        stored_starts=[bounds[clip] for clip in kept],
+        clip_contents=[survey["contents"][clip] for clip in kept],
+    )
+
+
+def _survey(store: Path, index: dict) -> dict:
+    """Each prepared clip's hash, and which clips repeat an earlier one. Kept beside the samples where possible."""
+    path = store.with_suffix(".clips.json")
+    with suppress(InputError):
+        survey = read_json(path, _SURVEY_VERSION)
+        if survey.get("sha256") == index["sha256"]:
+            return survey
+    from relrir_torch.audio.repeats import repeated_clips  # scipy.signal takes most of a second to load
+
+    samples = np.asarray(np.memmap(store, "<i2", "r"))
+    clips = [samples[start:stop] for start, stop in pairwise(index["bounds"])]
+    contents = [hashlib.sha256(clip.data).hexdigest()[:16] for clip in clips]
+    survey = {"sha256": index["sha256"], "contents": contents, "repeated": repeated_clips(clips)}
+    with suppress(OSError):  # a read-only cache is surveyed anew each time
+        write_json(path, survey, _SURVEY_VERSION)
+    return survey
 
 
 def _intact_index(store: Path) -> dict | None:
@@ -102,11 +157,6 @@ def _prepare(folder: Path, files: list[str], store: Path) -> dict:
                 names.append(name if len(pieces) == 1 else f"{name}#{number}")
                 bounds.append(bounds[-1] + piece.size)
         require(names, f"no speech was found in the corpus folder {folder}: its files are silent or too short")
-        require(
-            len(names) >= N_FOLDS,
-            f"{folder} gives {len(names)} clip(s) of speech, but each of {N_FOLDS} folds needs its own: "
-            f"supply {N_FOLDS} files or two minutes of speech",
-        )
     index = {"names": names, "bounds": bounds, "sha256": file_sha256(store)}
     write_json(store.with_suffix(".json"), index, FORMAT_VERSION)
     return index

@@ -36,6 +36,8 @@ LJSPEECH = Archive(
 def fetch_archive(archive: Archive, cache_dir: Path) -> Path:
     """The folder that holds the verified archive's files. An interrupted download continues."""
     folder = cache_dir / "downloads" / archive.name
+    if folder.is_dir():  # it appears whole, so a read-only cache needs no lock
+        return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial, unpacking = (folder.with_name(f"{archive.name}.{ending}") for ending in ("partial", "unpacking"))
     with FileLock(folder.with_name(f"{archive.name}.lock")):
@@ -48,11 +50,26 @@ def fetch_archive(archive: Archive, cache_dir: Path) -> Path:
             partial.unlink()
             raise InputError(f"{archive.url} did not match its checksum, and the download was discarded")
         shutil.rmtree(unpacking, ignore_errors=True)
-        with tarfile.open(partial) as tar:
-            tar.extractall(unpacking, tqdm(tar, desc=f"unpacking {archive.name}", unit="file"), filter="data")
+        _unpack(partial, unpacking, archive.name)
         unpacking.rename(folder)
         partial.unlink()
     return folder
+
+
+def _unpack(path: Path, folder: Path, name: str) -> None:
+    """Copy out plain files, without their owners or modes. `tarfile` has filters for this only from Python 3.11.4."""
+    folder.mkdir()
+    with tarfile.open(path) as tar:
+        for member in tqdm(tar, desc=f"unpacking {name}", unit="file"):
+            target = (folder / member.name).resolve()
+            require(
+                (member.isfile() or member.isdir()) and target.is_relative_to(folder.resolve()),
+                f"the archive {name} holds {member.name}, which is not a plain file or folder inside it",
+            )
+            if content := tar.extractfile(member):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(content, file)
 
 
 def _download(archive: Archive, partial: Path) -> None:

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 import webrtcvad
 
+from relrir_torch.clips import FRAME_SAMPLES, SAMPLE_RATE_HZ
 from relrir_torch.dsp import resample
-from relrir_torch.generate.signals import FRAME_SAMPLES, SAMPLE_RATE_HZ
 
 _AGGRESSIVENESS = 2
 

@@ -1,17 +1,22 @@
 """Measured room responses from a manifest, in place of a simulated room."""
 
 import functools
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import torch
 
 from relrir_torch.audio.files import read_audio
+from relrir_torch.clips import N_FOLDS
+from relrir_torch.data import response_copies
 from relrir_torch.data.manifest import read_table
 from relrir_torch.dsp import resample
-from relrir_torch.errors import require
+from relrir_torch.errors import InputError, require
 from relrir_torch.generate.room import RIR_LEAD_TAPS, Room, Scenes, played_rir
+from relrir_torch.names import name_key
 from relrir_torch.randomness import Draws
 from relrir_torch.storage import file_sha256, fingerprint
 
@@ -26,6 +31,7 @@ class Measurement:
     near_file: Path | None
     room: str
     distance_m: float
+    line_number: int
 
 
 @functools.lru_cache(maxsize=512)
@@ -41,6 +47,13 @@ def _load(path: Path, _content: int, sample_rate_hz: int) -> torch.Tensor:
 def load_response(path: Path, sample_rate_hz: int) -> torch.Tensor:
     """The first two seconds of a file's first channel, with time zero at `RIR_LEAD_TAPS`."""
     return _load(path, path.stat().st_mtime_ns, sample_rate_hz)
+
+
+def _content(path: Path) -> str:
+    """A hash of the stored samples, which unlike resampled ones are the same on every machine."""
+    samples, rate_hz = read_audio(path)
+    response = samples[0, : _KEPT_S * rate_hz].contiguous().numpy()
+    return hashlib.sha256(np.trim_zeros(response, "b").tobytes()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,18 +73,18 @@ class MeasuredRooms(Room):
     has_floor_plan: ClassVar[bool] = False
     measured: ClassVar[bool] = True
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "manifest", Path(self.manifest).expanduser())
+
     @functools.cached_property
     def measurements(self) -> list[Measurement]:
-        """The lines in use."""
-        lines = [
-            Measurement(
-                entry.file("file"),
-                entry.file("near_file") if entry.cells.get("near_file") else None,
-                " ".join(entry.text("room").casefold().split()),
-                entry.distance_m(),
-            )
-            for entry in read_table(self.manifest, ["file", "room", "distance_m"])
-        ]
+        """The lines in use. A room goes by the first spelling of its name, in lower case."""
+        lines, spellings = [], dict[str, str]()
+        for entry in read_table(self.manifest, ["file", "room", "distance_m"]):
+            name = " ".join(entry.text("room").casefold().split())
+            room = spellings.setdefault(name_key(name), name)
+            near_file = entry.file("near_file") if entry.cells.get("near_file") else None
+            lines.append(Measurement(entry.file("file"), near_file, room, entry.distance_m(), entry.line))
         kept = [line for line in lines if self.up_to_m is None or line.distance_m <= self.up_to_m]
         require(kept, f"{self.manifest} has no line within {self.up_to_m} m")
         return kept
@@ -80,6 +93,14 @@ class MeasuredRooms(Room):
     def room_names(self) -> list[str]:
         """The rooms, in the order of their folds."""
         return sorted({line.room for line in self.measurements})
+
+    @functools.cached_property
+    def room_contents(self) -> list[list[str]]:
+        """For each of `room_names`, a short hash of each far response's sound, whatever file holds it."""
+        contents: dict[str, list[str]] = {name: [] for name in self.room_names}
+        for line, content in zip(self.measurements, self._contents, strict=True):
+            contents[line.room].append(content)
+        return list(contents.values())
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -93,7 +114,12 @@ class MeasuredRooms(Room):
             )
             for line in self.measurements
         ]
-        return fingerprint([lines, self.near_offset_m])
+        # More folds than usual are dealt other clips of speech.
+        return fingerprint([lines, self.near_offset_m, *([self.n_folds] if self.n_folds > N_FOLDS else [])])
+
+    @property
+    def n_folds(self) -> int:
+        return max(len(self.room_names), N_FOLDS)
 
     @property
     def filter_s(self) -> float:
@@ -106,6 +132,38 @@ class MeasuredRooms(Room):
     def check(self, sample_rate_hz: int, air_absorption: bool) -> None:
         for line in self.measurements:
             self._responses(line, sample_rate_hz)
+        if self._copy_across_rooms:
+            first, second = self._copy_across_rooms
+            raise InputError(
+                f"{self.manifest}, lines {first.line_number} and {second.line_number} list the same response "
+                f"({first.file.name}, {second.file.name}) under the rooms {first.room!r} and {second.room!r}, so it "
+                "would be both trained and tested on: remove one line, or give the rooms one name"
+            )
+
+    def check_positions(self, n_positions: int) -> None:
+        rooms = [line.room for line in self.measurements]
+        n_needed = 1 + max(map(rooms.index, self.room_names))
+        require(
+            n_positions >= n_needed,
+            f"n_positions={n_positions} reaches only {len(set(rooms[:n_positions]))} of the {len(self.room_names)} "
+            f"rooms in {self.manifest}: it takes {n_needed} to reach every room, and {len(rooms)} to use every line",
+        )
+
+    @functools.cached_property
+    def _contents(self) -> list[str]:
+        return [_content(line.file) for line in self.measurements]
+
+    @functools.cached_property
+    def _copy_across_rooms(self) -> tuple[Measurement, Measurement] | None:
+        """Two lines that give one response to different rooms."""
+        lines, first_with = self.measurements, dict[str, Measurement]()
+        for line, content in zip(lines, self._contents, strict=True):
+            first = first_with.setdefault(content, line)
+            if first.room != line.room:
+                return first, line
+        responses = (load_response(line.file, response_copies.RATE_HZ).numpy() for line in lines)
+        found = response_copies.copy_across_rooms(responses, [line.room for line in lines])
+        return found and (lines[found[0]], lines[found[1]])
 
     def folds(self, rows: torch.Tensor) -> torch.Tensor:
         by_line = rows.new_tensor([self.room_names.index(line.room) for line in self.measurements])

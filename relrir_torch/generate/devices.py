@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from relrir_torch.clips import VoicedClips
 from relrir_torch.dsp import (
     band_weights,
     convolve,
@@ -16,7 +17,7 @@ from relrir_torch.dsp import (
 )
 from relrir_torch.errors import require
 from relrir_torch.generate.room import RIR_LEAD_TAPS, Scenes, played_rir
-from relrir_torch.generate.signals import VoicedClips
+from relrir_torch.generate.signals import as_clips
 from relrir_torch.identify.drift import MAX_DRIFT
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.randomness import Draws
@@ -38,7 +39,7 @@ class Devices:
         clipping_db: It clips this far below its signal's peak.
         noise_slope_db: Its noise's slope per octave above 100 Hz: -3 is pink, -6 brown.
         talker_db: Level at the wearable of someone talking elsewhere in the room, relative to the signal.
-        talker_corpus: What they say.
+        talker_corpus: What they say, given as for `Speech`.
         blocked_db: Attenuation of the direct sound, and of whatever arrives within about 1 ms of it.
         near_played_share: Share of rows whose near signal is the one played, not a microphone's.
     """
@@ -71,6 +72,8 @@ class Devices:
             value = getattr(self, name) or 0
             require(low <= value <= high, f"devices.{name} must be {low} to {high:g}, got {value}")
         require(self.talker_db is None or self.talker_corpus, "devices.talker_db needs a talker_corpus")
+        if self.talker_corpus is not None:
+            object.__setattr__(self, "talker_corpus", as_clips(self.talker_corpus))
 
     @property
     def aligns(self) -> bool:

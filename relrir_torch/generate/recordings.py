@@ -31,14 +31,14 @@ class Recordings:
 def record(recipe: Recipe, rows: torch.Tensor) -> Recordings:
     """Simulate the rows with these indices, shape (batch,), on that tensor's device."""
     signal, devices, draws = recipe.signal, recipe.devices, Draws(recipe.seed, rows)
-    rate_hz, folds = signal.simulation_rate_hz, recipe.room.folds(rows)
+    rate_hz, folds, n_folds = signal.simulation_rate_hz, recipe.room.folds(rows), recipe.room.n_folds
     scenes = devices.alter_paths(recipe.room.scenes(draws, rate_hz, signal.ultrasonic), draws, rate_hz)
-    source, clips = signal.waveforms(draws, folds)
+    source, clips = signal.for_folds(n_folds).waveforms(draws, folds)
     near, far = convolve_each(source, [scenes.near_rir, scenes.far_rir])
     level = far.norm(dim=-1, keepdim=True)
 
     if devices.talker_db is not None and devices.talker_corpus and scenes.other_source:
-        speech, _ = join_speech(devices.talker_corpus, draws, "talker's speech", folds, source.shape[-1])
+        speech, _ = join_speech(devices.talker_corpus, draws, "talker's speech", folds, source.shape[-1], n_folds)
         to_near, to_far = convolve_each(speech, scenes.other_source())
         gain = level / to_far.norm(dim=-1, keepdim=True) * 10 ** (devices.talker_db / 20)
         near = near + to_near * (gain / devices.gain(draws) * ~devices.near_is_played(draws))

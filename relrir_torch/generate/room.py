@@ -7,10 +7,10 @@ from typing import ClassVar
 
 import torch
 
+from relrir_torch.clips import N_FOLDS
 from relrir_torch.errors import require
 from relrir_torch.randomness import Draws
 
-N_FOLDS = 10
 RIR_LEAD_TAPS = 64
 _CANDIDATES = 128
 
@@ -60,12 +60,20 @@ class Room(ABC):
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
         """The scenes of `draws.rows`, on their device."""
 
+    @property
+    def n_folds(self) -> int:
+        """How many folds the speech is dealt out to. `folds` stays below it."""
+        return N_FOLDS
+
     def folds(self, rows: torch.Tensor) -> torch.Tensor:
         """The cross-validation fold of each row."""
         return rows % N_FOLDS
 
     def check(self, sample_rate_hz: int, air_absorption: bool) -> None:  # noqa: B027
         """Raise now if `scenes` would refuse these arguments."""
+
+    def check_positions(self, n_positions: int) -> None:  # noqa: B027
+        """Raise if the first `n_positions` rows would leave out a room."""
 
 
 def draw_position_m(

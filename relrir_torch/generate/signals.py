@@ -1,46 +1,23 @@
 """What the loudspeaker plays."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from pathlib import Path
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
 
+from relrir_torch.clips import FRAME_SAMPLES, N_FOLDS, SAMPLE_RATE_HZ, VoicedClips
 from relrir_torch.dsp import shift_band_down
 from relrir_torch.errors import require
-from relrir_torch.generate.room import N_FOLDS
 from relrir_torch.pair import MicPair
 from relrir_torch.randomness import Draws
 
-SAMPLE_RATE_HZ = 16_000
-FRAME_SAMPLES = 480  # the voice activity detector's 30 ms
 MAX_DURATION_S = 600.0
 INAUDIBLE_BAND_HZ = (15_000, 20_000)
-
-
-class VoicedClips(Protocol):
-    """Speech at 16 kHz with its pauses removed. Clip k belongs to fold k mod 10."""
-
-    @property
-    def names(self) -> list[str]: ...
-
-    @property
-    def fingerprint(self) -> str: ...
-
-    @property
-    def description(self) -> str: ...
-
-    @property
-    def synthetic(self) -> bool: ...
-
-    @property
-    def bounds(self) -> list[int]:
-        """Clip k runs from sample `bounds[k]` to `bounds[k + 1]`, in whole frames."""
-
-    def read_frames(self, frames: torch.Tensor) -> torch.Tensor:
-        """The frames with these indices (n,) on the CPU, int16, shape (n, FRAME_SAMPLES)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +29,7 @@ class Signal(ABC):
     simulation_rate_hz: ClassVar[int] = SAMPLE_RATE_HZ
     analysis_rate_hz: ClassVar[int] = SAMPLE_RATE_HZ
     ultrasonic: ClassVar[bool] = False  # needs air absorption, and arrivals taken from the envelope
+    n_folds: ClassVar[int] = N_FOLDS  # the room's choice, not a setting: see `for_folds`
 
     def __post_init__(self) -> None:
         require(
@@ -67,6 +45,12 @@ class Signal(ABC):
     @abstractmethod
     def waveforms(self, draws: Draws, folds: torch.Tensor) -> tuple[torch.Tensor, list[str]]:
         """What is played, shape (batch, n_samples), and the clips that each row used."""
+
+    def for_folds(self, n_folds: int) -> Self:
+        """This signal with its material dealt out to that many folds."""
+        dealt = copy.copy(self)
+        object.__setattr__(dealt, "n_folds", n_folds)
+        return dealt
 
     def to_analysis_rate(self, recording: torch.Tensor) -> torch.Tensor:
         """What the estimator is given of a recording (..., time)."""
@@ -110,22 +94,39 @@ class InaudibleProbe(Signal):
 
 @dataclass(frozen=True, kw_only=True)
 class Speech(Signal):
-    """Voiced frames of a fold's clips, joined up to the first frame boundary at or past `duration_s`."""
+    """Voiced frames of a fold's clips, joined up to the first frame boundary at or past `duration_s`.
+
+    Attributes:
+        corpus: From `load_corpus`. A folder or "ljspeech" is loaded through the default cache.
+    """
 
     corpus: VoicedClips
     duration_s: float = 10.0
     name: str = field(default="speech", compare=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "corpus", as_clips(self.corpus))
 
     @property
     def n_samples(self) -> int:
         return FRAME_SAMPLES * math.ceil(super().n_samples / FRAME_SAMPLES)
 
     def waveforms(self, draws: Draws, folds: torch.Tensor) -> tuple[torch.Tensor, list[str]]:
-        return join_speech(self.corpus, draws, "speech", folds, self.n_samples)
+        return join_speech(self.corpus, draws, "speech", folds, self.n_samples, self.n_folds)
+
+
+def as_clips(corpus: VoicedClips | Path | str | None) -> VoicedClips:
+    """A corpus as it is, or loaded from what `load_corpus` takes."""
+    if corpus is not None and not isinstance(corpus, Path | str):
+        return corpus
+    from relrir_torch.audio.corpus import load_corpus  # all else here works without the sound-file packages
+
+    return load_corpus(corpus)
 
 
 def join_speech(
-    corpus: VoicedClips, draws: Draws, purpose: str, folds: torch.Tensor, n_samples: int
+    corpus: VoicedClips, draws: Draws, purpose: str, folds: torch.Tensor, n_samples: int, n_folds: int = N_FOLDS
 ) -> tuple[torch.Tensor, list[str]]:
     """For each row, its fold's clips in random order, from a random frame of the first.
 
@@ -135,8 +136,12 @@ def join_speech(
     device, n_frames = draws.rows.device, math.ceil(n_samples / FRAME_SAMPLES)
     bounds = torch.tensor(corpus.bounds, device=device) // FRAME_SAMPLES
     n_clips = len(bounds) - 1
-    lots = draws.uniform(purpose, 1 + math.ceil(n_clips / N_FOLDS))
-    own = folds[:, None] % N_FOLDS + torch.arange(0, n_clips, N_FOLDS, device=device)
+    require(
+        n_clips >= n_folds,
+        f"each of the {n_folds} rooms or folds needs speech of its own, but the corpus has only {n_clips} clips",
+    )
+    lots = draws.uniform(purpose, 1 + math.ceil(n_clips / n_folds))
+    own = folds[:, None] % n_folds + torch.arange(0, n_clips, n_folds, device=device)
     exists = own < n_clips
     # A row cannot need more clips than frames. A fold with too little speech starts again.
     turn = torch.arange(n_frames, device=device)

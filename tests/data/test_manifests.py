@@ -56,18 +56,18 @@ def test_users_text_is_not_a_formula(tmp_path):
 
 
 def test_measured_rooms_are_folds_with_or_without_a_near_response(tmp_path):
-    for name, distance_m in [("near", 0.05), ("one", 1.0), ("two", 2.0)]:
+    for name, distance_m in [("near", 0.05), ("one", 1.0), ("two", 2.0), ("three", 3.0)]:
         soundfile.write(
             tmp_path / f"{name}.wav", responses(SPEAKER_M, at_distance(distance_m), 48_000)[0], 48_000, "FLOAT"
         )
     manifest = tmp_path / "m.csv"
     manifest.write_text(
-        "file,room,distance_m,near_file\none.wav,Hall,1,near.wav\ntwo.wav,den,2,\ntwo.wav,hall,2,near.wav"
+        "file,room,distance_m,near_file\none.wav,Hall,1,near.wav\ntwo.wav,den,2,\nthree.wav,hall,3,near.wav"
     )
     room = MeasuredRooms(manifest=manifest)
     rows = generate_rows(tiny_recipe(room=room, signal=WhiteNoise(duration_s=3)), range(3))
     assert rows["fold"].tolist() == [1, 0, 1]
-    np.testing.assert_allclose(rows["first_arrival_m"], [1, 2 + 64 * 343 / 48_000, 2], atol=0.01)
+    np.testing.assert_allclose(rows["first_arrival_m"], [1, 2 + 64 * 343 / 48_000, 3], atol=0.01)
     before = room.fingerprint
     soundfile.write(tmp_path / "two.wav", torch.ones(9), 48_000)
     assert MeasuredRooms(manifest=manifest).fingerprint != before
