@@ -14,6 +14,7 @@ from relrir_torch.applications.outliers import without_outliers
 from relrir_torch.applications.problem import Problem, is_determined
 from relrir_torch.audio.recording import Source, as_recording
 from relrir_torch.errors import InputError, require
+from relrir_torch.names import name_key
 from relrir_torch.ranging.listening import Listener, listen
 from relrir_torch.ranging.matching import NoMatch
 from relrir_torch.ranging.path import check_lengths, speed_of_sound_m_s
@@ -48,10 +49,6 @@ class Layout:
     notes: tuple[str, ...]
 
 
-def _key(name: str) -> str:
-    return " ".join(name.casefold().split())
-
-
 def _undetermined(problem: Problem, names: list[str]) -> InputError:
     n_dimensions = problem.fixed_m.shape[1]
     degrees = np.bincount(problem.links.ravel(), minlength=len(names))
@@ -72,7 +69,7 @@ def locate_devices(
     """Coordinates that fit pairwise distances. Pairs may be missing, repeated or, a few of them, wrong.
 
     Args:
-        distances_m: (device, device, metres). Letter case in names makes no difference.
+        distances_m: (device, device, metres). Letter case and Unicode form in names make no difference.
         dimensions: 2 or 3.
         anchors_m: Known coordinates of some devices.
         tolerance_m: The most that a sound measurement is off by.
@@ -85,22 +82,22 @@ def locate_devices(
     spelling: dict[str, str] = {}
     for a, b, length_m in distances_m:
         require(
-            _key(a) != _key(b) and 0 < length_m < np.inf,
+            name_key(a) != name_key(b) and 0 < length_m < np.inf,
             f"{a} to {b}, {length_m} m, is not a distance between two devices",
         )
-        spelling |= {_key(name): name for name in (a, b) if _key(name) not in spelling}
+        spelling |= {name_key(name): name for name in (a, b) if name_key(name) not in spelling}
     keys, names = list(spelling), list(spelling.values())
     require(2 <= len(names) <= MAX_DEVICES, f"a layout takes 2 to {MAX_DEVICES} devices, got {len(names)}")
     require(len(distances_m) <= MAX_DISTANCES, f"a layout takes at most {MAX_DISTANCES} distances")
     fixed_m = np.full((len(names), dimensions), np.nan)
     for name, point_m in (anchors_m or {}).items():
-        require(_key(name) in keys, f"the anchor {name} is none of the devices: {', '.join(names)}")
+        require(name_key(name) in keys, f"the anchor {name} is none of the devices: {', '.join(names)}")
         require(
             len(point_m) == dimensions and np.isfinite(point_m).all(),
             f"the anchor {name} needs {dimensions} coordinates",
         )
-        fixed_m[keys.index(_key(name))] = point_m
-    edges = np.array([[keys.index(_key(a)), keys.index(_key(b))] for a, b, _ in distances_m])
+        fixed_m[keys.index(name_key(name))] = point_m
+    edges = np.array([[keys.index(name_key(a)), keys.index(name_key(b))] for a, b, _ in distances_m])
     problem = Problem(edges, np.array([length_m for *_, length_m in distances_m], float), fixed_m)
     if not is_determined(problem):
         raise _undetermined(problem, names)
@@ -188,7 +185,7 @@ def locate_from_recordings(
     check_lengths(offset_m=offset_m)
     speed_m_s = speed_of_sound_m_s(temperature_c)
     listeners = listen(*(as_recording(source, channel) for source in recordings))
-    require(len({_key(each.name) for each in listeners}) == len(listeners), "the recordings need different names")
+    require(len({name_key(each.name) for each in listeners}) == len(listeners), "the recordings need different names")
     flights_s, failures = _range_pairs(listeners)
     distances_m = [(a, b, speed_m_s * flight_s + offset_m) for (a, b), flight_s in flights_s.items()]
     for each in listeners:
@@ -198,7 +195,9 @@ def locate_from_recordings(
     aliases = defaultdict(set)
     for each in listeners:
         for alias in (Path(each.name).name, Path(each.name).stem):
-            aliases[_key(alias)].add(each.name)
-    anchors_m = {min(aliases[_key(k)]) if len(aliases[_key(k)]) == 1 else k: v for k, v in (anchors_m or {}).items()}
+            aliases[name_key(alias)].add(each.name)
+    anchors_m = {
+        min(aliases[name_key(k)]) if len(aliases[name_key(k)]) == 1 else k: v for k, v in (anchors_m or {}).items()
+    }
     layout = locate_devices(distances_m, dimensions=dimensions, anchors_m=anchors_m, tolerance_m=tolerance_m)
     return replace(layout, notes=(*layout.notes, *(f"no distance from {a} to {b}" for a, b in failures)))

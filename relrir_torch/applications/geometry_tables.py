@@ -6,6 +6,7 @@ from pathlib import Path
 from relrir_torch.applications.geometry import MAX_DEVICES, MAX_DISTANCES, Distance
 from relrir_torch.data.manifest import Entry, NoHeader, iter_table, read_matrix
 from relrir_torch.errors import InputError, require
+from relrir_torch.names import name_key
 
 _PAIR_COLUMNS = (("a", "b"), ("from", "to"), ("device_a", "device_b"), ("near", "far"))
 _UNMEASURED = {"", "-", "na", "n/a", "nan"}
@@ -28,7 +29,7 @@ def read_distances(path: Path | str) -> list[Distance]:
         first_mentions.setdefault(b, entry)
         if entry.cells["distance_m"].casefold() not in _UNMEASURED:
             length_m = entry.distance_m()
-            pairs.setdefault((frozenset((a.casefold(), b.casefold())), length_m), (a, b, length_m))
+            pairs.setdefault((frozenset((name_key(a), name_key(b))), length_m), (a, b, length_m))
         if max(len(pairs), len(first_mentions)) > MAX_DISTANCES:
             raise InputError(
                 f"{path} lists too much: a layout takes 2 to {MAX_DEVICES} devices "
@@ -36,7 +37,7 @@ def read_distances(path: Path | str) -> list[Distance]:
             )
     measured = {name for names, _ in pairs for name in names}
     for name, entry in first_mentions.items():
-        require(name.casefold() in measured, f"the layout is not determined: {name} has no distance ({entry.where})")
+        require(name_key(name) in measured, f"the layout is not determined: {name} has no distance ({entry.where})")
     return list(pairs.values())
 
 
@@ -45,11 +46,9 @@ def _distinct(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str, str]]:
     seen: set[tuple[str, ...]] = set()
     columns: tuple[str, ...] = ()
     for entry in entries:
-        columns = columns or next(pair for pair in _PAIR_COLUMNS if set(pair) <= entry.header.columns.keys())
+        columns = columns or next(pair for pair in _PAIR_COLUMNS if set(pair) <= entry.header.columns)
         a, b = columns
-        # The next cell counts too, since it may hold the digits after a decimal comma.
-        after_distance = entry.cells[entry.header.columns["distance_m"]]
-        content = entry.cells[a], entry.cells[b], entry.cells["distance_m"], after_distance
+        content = entry.cells[a], entry.cells[b], entry.cells["distance_m"]
         if content not in seen:
             seen.add(content)
             yield entry, entry.text(a), entry.text(b)
@@ -59,8 +58,9 @@ def read_anchors(path: Path | str, dimensions: int = 3) -> dict[str, list[float]
     """A table of `name`, `x_m`, `y_m` and, in 3-D, `z_m`."""
     axes = ("x_m", "y_m", "z_m")[:dimensions]
     anchors_m: dict[str, list[float]] = {}
-    for entry in iter_table(path, ["name", *axes]):
-        name, point_m = entry.text("name").casefold(), [entry.metres(axis) for axis in axes]
+    # Naming z_m in 2-D too tells the reader that a whole number there is no fragment of y_m.
+    for entry in iter_table(path, ["name", "x_m", "y_m", "z_m"], ["name", *axes]):
+        name, point_m = name_key(entry.text("name")), [entry.metres(axis) for axis in axes]
         require(anchors_m.setdefault(name, point_m) == point_m, f"{entry.where}: {name} is anchored in two places")
         require(len(anchors_m) <= MAX_DEVICES, f"{path} has more anchors than the limit of {MAX_DEVICES} devices")
     return anchors_m

@@ -5,17 +5,19 @@ import functools
 import io
 import math
 import re
+import unicodedata
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise
 from pathlib import Path
 
+from relrir_torch.data.decimal_commas import SplitLengths, may_be_split
 from relrir_torch.errors import InputError, require
+from relrir_torch.names import name_key
 
 MAX_BYTES = 10_000_000
 MAX_DISTANCE_M = 100.0
-_FREE_TEXT = {"note", "notes", "comment", "comments"}  # often left off a row, which hides an extra comma
 _SEPARATORS = ",;\t|"
 _WORD_GAP = re.compile(r"[\W_]+")
 _PLAIN_NUMBER = re.compile(r"\d+([.,]\d*)?")
@@ -31,11 +33,10 @@ class NoHeader(InputError):
 
 @dataclass(frozen=True)
 class Header:
-    """What the rows of a table share. `columns` maps each column's name to that of the next."""
+    """What the rows of a table share."""
 
     table: Path
-    separator: str
-    columns: Mapping[str, str]
+    columns: frozenset[str]
 
 
 @dataclass(slots=True)
@@ -57,10 +58,13 @@ class Entry:
         return self.cells[column]
 
     def file(self, column: str) -> Path:
-        """An existing file, relative to the table's folder."""
-        path = self.header.table.parent / Path(self.text(column).replace("\\", "/")).expanduser()
-        require(path.is_file(), f"{self.where}: {column} names {path}, which does not exist")
-        return path
+        """An existing file, relative to the table's folder. Systems differ in the Unicode form of files' names."""
+        name = self.text(column).replace("\\", "/")
+        spellings = name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
+        paths = [self.header.table.parent / Path(each).expanduser() for each in spellings]
+        for path in filter(Path.is_file, paths):
+            return path
+        raise InputError(f"{self.where}: {column} names {paths[0]}, which does not exist")
 
     def metres(self, column: str) -> float:
         """A length with a decimal point or comma. Within the limit, "1,234" can only mean 1.234."""
@@ -69,12 +73,6 @@ class Entry:
             value = float(text.lstrip("'").removesuffix("m").replace(",", ".").replace("−", "-"))
         except ValueError:
             value = math.nan
-        following = self.header.columns[column]
-        if self.header.separator == "," and text.isdigit() and following in _FREE_TEXT:
-            require(
-                not self.cells[following].isdigit(),
-                f"{self.where}: {text},{self.cells[following]} may be a decimal comma: quote it, or separate with ';'",
-            )
         require(abs(value) <= MAX_DISTANCE_M, f"{self.where}: {column} is {text!r}, not metres up to 100")
         return value
 
@@ -110,11 +108,11 @@ def iter_table(path: Path | str, *layouts: Sequence[str]) -> Iterator[Entry]:
         for line, cells in rows:
             if len(cells) >= n_columns and telling.search(" ".join(cells).casefold()):
                 names = list(map(column_name, cells))
-                if any(map(set(names).issuperset, layouts)):
-                    return _entries(path, names, rows, separator)
+                for layout in filter(set(names).issuperset, layouts):
+                    return _entries(path, names, layout, rows, separator)
             if line >= last_line:
                 break
-    raise NoHeader(f"{path} has no header row with the columns {', '.join(layouts[0])}")
+    raise NoHeader(f"{path} has no header row with the columns {', '.join(min(layouts, key=len))}")
 
 
 def read_matrix(path: Path | str) -> list[Entry] | None:
@@ -132,7 +130,7 @@ def read_matrix(path: Path | str) -> list[Entry] | None:
         for place, (_, top) in enumerate(rows):
             names, body = list(filter(None, top[1:])), rows[place + 1 :]
             if len(names) == len(body) > 1 and all(
-                name.casefold() == cells[0].casefold() for name, (_, cells) in zip(names, body, strict=True)
+                name_key(name) == name_key(cells[0]) for name, (_, cells) in zip(names, body, strict=True)
             ):
                 require(
                     not _is_row_of_distances([top[0], *names]),
@@ -173,16 +171,14 @@ def _column_name(cell: str) -> str:
     return _WORD_GAP.sub("_", cell.casefold()).strip("_")
 
 
-def _header(path: Path, names: Sequence[str], separator: str) -> Header:
-    distinct = list(dict.fromkeys(names))
-    return Header(path, separator, dict(zip_longest(distinct, distinct[1:], fillvalue="")))
-
-
-def _entries(path: Path, names: list[str], rows: Iterator[Row], separator: str) -> Iterator[Entry]:
+def _entries(
+    path: Path, names: list[str], layout: Sequence[str], rows: Iterator[Row], separator: str
+) -> Iterator[Entry]:
     named = list(filter(None, names))
     require(len(set(named)) == len(named), f"{path} names a column twice in its header")
-    header, width, is_empty = _header(path, names, separator), names.index(named[-1]) + 1, True
+    header, width, is_empty = Header(path, frozenset(names)), names.index(named[-1]) + 1, True
     last_word = named[-1].rpartition("_")[-1]
+    split_lengths = SplitLengths(names, layout)
     for line, written in rows:
         cells = list(map(str.strip, written))
         may_be_header = len(cells) >= width and last_word in cells[width - 1].casefold()
@@ -192,9 +188,12 @@ def _entries(path: Path, names: list[str], rows: Iterator[Row], separator: str) 
             raise InputError(
                 f"{path}, line {line} has more cells than the header: quote decimal commas, or separate with ';'"
             )
+        if separator == "," and len(cells) > len(layout):
+            split_lengths.watch(cells, f"{path}, line {line}")
         is_empty = False
         yield Entry(header, line, defaultdict(str, zip(names, cells, strict=False)))
     require(not is_empty, f"{path} has a header but no rows")
+    split_lengths.finish()
 
 
 def _is_row_of_distances(cells: list[str]) -> bool:
@@ -204,9 +203,16 @@ def _is_row_of_distances(cells: list[str]) -> bool:
 
 
 def _matrix_entries(path: Path, names: list[str], body: list[Row], separator: str) -> list[Entry]:
-    header = _header(path, ("a", "b", "distance_m"), separator)
-    for line, cells in body:
+    header = Header(path, frozenset(("a", "b", "distance_m")))
+    for place, (line, cells) in enumerate(body, 1):
         require(not any(cells[len(names) + 1 :]), f"{path}, line {line} has more cells than the header")
+        # A triangle has room for a split number, which then pushes a distance onto the diagonal.
+        if separator == "," and re.search("[1-9]", "".join(cells[place : place + 1])):
+            for cell, following in pairwise(cells[1 : place + 1]):
+                require(
+                    not may_be_split(cell, following),
+                    f"{path}, line {line}: {cell},{following} may be a decimal comma: quote it, or separate with ';'",
+                )
     return [
         Entry(header, line, defaultdict(str, a=a, b=b, distance_m=cell))
         for a, (line, cells) in zip(names, body, strict=True)

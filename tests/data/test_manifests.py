@@ -92,3 +92,30 @@ def test_short_rows_do_not_take_the_width_of_the_header(tmp_path):
     (tmp_path / "t.csv").write_text(f"file,distance_m,{extras}\na.wav,2")
     (entry,) = read_table(tmp_path / "t.csv", ["file", "distance_m"])
     assert len(entry.cells) == 2 and entry.distance_m() == 2 and entry.cells["extra999"] == ""
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ("file,distance_m,remark\na.wav,2,35", 2),
+        ("file,distance_m,take,who\na.wav,1.5\nb.wav,2,35 m,Ann", 3),
+        ("file,distance_m,,who\na.wav,2,35,Ann", 2),
+        ("file,distance_m,remark\na.wav,1.5,7\nb.wav,2,35\nc.wav,3.5,noisy", 3),
+        ("distance_m,file,remark\n2,35,a.wav", 2),
+    ],
+)
+def test_a_decimal_comma_is_noticed_before_any_column(tmp_path, content, line):
+    with pytest.raises(InputError, match=rf"line {line}: 2,35.* may be a decimal comma"):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "file,distance_m,take\na.wav,2,35\nb.wav,1.5,36",
+        "distance_m,take,file\n2,35,a.wav\n1.5,,b.wav",
+        "file;distance_m;take\na.wav;2;35\nb.wav;1,5;",
+    ],
+)
+def test_a_whole_number_before_another_is_read_where_the_table_leaves_no_doubt(tmp_path, content):
+    assert read(tmp_path, content) == [("a.wav", 2), ("b.wav", 1.5)]

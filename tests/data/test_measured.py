@@ -1,0 +1,82 @@
+import unicodedata
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from scipy.signal import resample_poly
+
+from relrir_torch.data.measured import MeasuredRooms
+from relrir_torch.errors import InputError
+from relrir_torch.generate import Speech
+from relrir_torch.generate.recordings import record
+from tests.scenes import RATE, SPEAKER_M, at_distance, noise, responses, tiny_recipe
+
+
+def manifest(folder, rooms, more=""):
+    """One made-up response for each entry of `rooms`, as 0.wav and so on."""
+    lines = ["file,room,distance_m"]
+    for line, room in enumerate(rooms):
+        taps = 0.04 * noise(0.3, line) * torch.exp(-torch.arange(4800) / 800)
+        taps[0] = 0.5
+        soundfile.write(folder / f"{line}.wav", np.pad(taps, (70, 0)), RATE)
+        lines.append(f"{line}.wav,{room},1.5")
+    (folder / "m.csv").write_text("\n".join([*lines, more]), encoding="utf-8")
+    return folder / "m.csv"
+
+
+@pytest.mark.parametrize(
+    ("name", "rate_hz", "gain", "start"),
+    [("0.wav", RATE, 1, 0), ("copy.flac", RATE, 1, 0), ("copy.wav", 44_100, -0.3, 50), ("copy.mp3", RATE, 1, 0)],
+)
+def test_one_response_cannot_be_in_two_rooms(tmp_path, name, rate_hz, gain, start):
+    path = manifest(tmp_path, "abc", f"{name},c,1.5")
+    samples, _ = soundfile.read(tmp_path / "0.wav")
+    soundfile.write(tmp_path / name, gain * resample_poly(samples[start:], rate_hz, RATE), rate_hz)
+    with pytest.raises(InputError, match=r"lines 2 and 5 list the same response .* 'a' and 'c'"):
+        tiny_recipe(room=MeasuredRooms(manifest=path))
+    path.write_text(path.read_text().replace(f"{name},c", f"{name},a"))
+    assert tiny_recipe(room=MeasuredRooms(manifest=path)).room.folds(torch.arange(4)).tolist() == [0, 1, 2, 0]
+
+
+def test_one_place_between_other_walls_is_another_response(tmp_path):
+    path = manifest(tmp_path, "ab")
+    for line, t60_s in enumerate((0.3, 0.35)):
+        soundfile.write(tmp_path / f"{line}.wav", responses(SPEAKER_M, at_distance(2.0), t60_s=t60_s)[0], RATE)
+    assert tiny_recipe(room=MeasuredRooms(manifest=path)).room.room_names == ["a", "b"]
+
+
+def test_real_rooms_are_not_taken_for_copies(shared):
+    assert len(tiny_recipe(room=MeasuredRooms(manifest=shared / "rooms/manifest.csv")).room.room_names) == 18
+
+
+def test_a_rooms_contents_do_not_depend_on_its_files(tmp_path):
+    path = manifest(tmp_path, "ba", "copy.flac,b,1.5")
+    soundfile.write(tmp_path / "copy.flac", *soundfile.read(tmp_path / "0.wav"))
+    (other,), (original, copy) = MeasuredRooms(manifest=path).room_contents
+    assert original == copy != other
+
+
+def test_both_unicode_forms_name_one_room_and_one_file(tmp_path, monkeypatch):
+    decomposed = unicodedata.normalize("NFD", "Büro")
+    manifest(tmp_path, ["Büro", decomposed, "den"], "Büro.wav,den,2")
+    soundfile.write(tmp_path / f"{decomposed}.wav", [0, 0.5], RATE)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert MeasuredRooms(manifest="~/m.csv").folds(torch.arange(4)).tolist() == [0, 0, 1, 1]
+
+
+def test_more_than_ten_rooms_share_no_speech(tmp_path, corpus):
+    room = MeasuredRooms(manifest=manifest(tmp_path, range(12)))
+    clips = record(tiny_recipe(room=room, signal=Speech(corpus=corpus)), torch.arange(12)).clips
+    by_room = [set(names.split("|")) for names in clips]
+    assert sum(map(len, by_room)) == len(set.union(*by_room))
+    room = MeasuredRooms(manifest=manifest(tmp_path, range(31)))
+    with pytest.raises(InputError, match=r"31 rooms .* only 30 clips"):
+        record(tiny_recipe(room=room, signal=Speech(corpus=corpus)), torch.arange(1))
+
+
+def test_too_few_positions_for_every_room_are_refused(tmp_path):
+    room = MeasuredRooms(manifest=manifest(tmp_path, "aabbcc"))
+    room.check_positions(5)
+    with pytest.raises(InputError, match=r"only 2 of the 3 rooms .* 5 to reach every room, and 6 to use every line"):
+        room.check_positions(4)
