@@ -19,7 +19,7 @@ cache_dir: null # $RELRIR_CACHE_DIR, or else the user's cache folder
 hydra:
   output_subdir: null
   run:
-    dir: ${out_dir}
+    dir: ${relrir.folder:${out_dir}}
   sweep:
-    dir: ${out_dir}
+    dir: ${relrir.folder:${out_dir}}
     subdir: ${hydra.job.num}

@@ -18,6 +18,6 @@ hydra:
     name: track
   output_subdir: null
   run:
-    dir: ${out_dir}
+    dir: ${relrir.folder:${out_dir}}
   sweep:
-    dir: ${out_dir}
+    dir: ${relrir.folder:${out_dir}}

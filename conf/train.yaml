@@ -7,6 +7,7 @@ defaults:
 split: folds # or blocks: hold out whole square metres of the floor
 pretrained: null # a saved model to test instead of training; it brings its own estimator
 fine_tune: false # go on training the pretrained model
+force: false # also replace files in out_dir that no earlier run wrote
 sweep_id: sweep-${now:%Y-%m-%d_%H-%M-%S_%f}
 
 hydra:

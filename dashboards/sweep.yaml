@@ -2,7 +2,7 @@
 program: scripts/train.py
 method: grid
 metric:
-  name: relative_error_pct/xgboost
+  name: validation_error_pct/xgboost # never the test error: the best of many would flatter
   goal: minimize
 parameters:
   room:

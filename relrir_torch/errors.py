@@ -1,8 +1,15 @@
-"""The one exception that commands turn into a single line."""
+"""The exceptions that commands turn into a single line."""
 
 
 class InputError(ValueError):
     """Input or settings that cannot give a valid result. The message names the cause."""
+
+
+class Terminated(SystemExit):
+    """The process was sent SIGTERM, as by Slurm. It ends with the status that a shell gives for that."""
+
+    def __init__(self, status: int = 143) -> None:
+        super().__init__(status)
 
 
 def require(condition: object, message: str) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,14 +39,22 @@ def write_json(path: Path, content: dict[str, Any], format_version: int) -> None
     write_text(path, json.dumps(stamped, indent=1, allow_nan=False) + "\n")
 
 
-def read_json(path: Path, format_version: int) -> dict[str, Any]:
-    """Read a file from `write_json`, refusing versions that this release does not know."""
+def read_json(path: Path, format_version: int, *migrations: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
+    """Read a file from `write_json`, refusing versions that this release does not know.
+
+    Each of `migrations` changes the content in place from one version to the next, the last to `format_version`.
+    """
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path}: {error}") from error
     require(isinstance(content, dict), f"{path} was not written by relrir_torch")
-    check_version(path, content.pop("format_version", None), format_version)
+    found = content.pop("format_version", None)
+    for version, migrate in enumerate(migrations, format_version - len(migrations)):
+        if found == version:
+            migrate(content)
+            found = version + 1
+    check_version(path, found, format_version)
     return content
 
 

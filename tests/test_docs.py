@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -26,6 +27,19 @@ def test_the_example_model_trains(relrir, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     words = "--config-dir", tmp_path, *TINY.split()[:-1], "model=line", f"out_dir={tmp_path}"
     assert relrir("train", *words)[0] == 0 and (tmp_path / "models/line/model.json").exists()
+
+
+def test_the_readmes_rows_on_measured_rooms_and_shared_clocks_are_the_measured_ones():
+    cells = [line.strip("| ").split(" | ") for line in (ROOT / "README.md").read_text(encoding="utf-8").splitlines()]
+    errors = {row[0]: row[1] for row in cells if len(row) > 3}
+    measured = json.loads((ROOT / "docs/results/beyond.json").read_text())["measured_rooms"]
+    assert errors["That network in measured rooms"] == f"{measured['each_way_without_choosing_pct']['bare rooms']:.0f}%"
+    (averaged,) = (error for task, error in errors.items() if task.startswith("An average of five"))
+    assert averaged == f"{measured['relative_error_pct']['rirnet']:.0f}%"
+    assert [row[3] for row in cells if "needed" in row] == ["under 0.1%"] * 2
+    paper = json.loads((ROOT / "docs/results/paper.json").read_text())
+    conditions = [paper[room][signal] for room in ("small", "medium", "large") for signal in ("white", "speech")]
+    assert max(condition["first_arrival"]["mean"] for condition in conditions) < 0.1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

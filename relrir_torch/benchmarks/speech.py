@@ -28,7 +28,7 @@ class NoiseCorpus:
         level = draws.uniform("syllables", _CLIP_FRAMES // _SYLLABLE_FRAMES, 0.1, 1)
         sound = sound * level.repeat_interleave(_SYLLABLE_FRAMES * FRAME_SAMPLES, -1)
         self.frames = (sound * (30_000 / sound.abs().max())).short().reshape(-1, FRAME_SAMPLES)
-        self.names = [f"noise {clip}" for clip in range(_N_CLIPS)]
+        self.names = self.clip_contents = [f"noise {clip}" for clip in range(_N_CLIPS)]
         self.bounds = [clip * n_samples for clip in range(_N_CLIPS + 1)]
 
     def read_frames(self, frames: torch.Tensor) -> torch.Tensor:

@@ -1,15 +1,17 @@
 """From Hydra's configuration to checked dataclasses."""
 
+import math
 import os
 import typing
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import hydra
 import platformdirs
 import pydantic
+from hydra._internal.utils import _locate  # `get_class` also logs the error that it raises
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
@@ -20,6 +22,9 @@ from relrir_torch.models import Model
 _PACKAGE = Path(__file__).parents[1]
 CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 Config = dict[str, Any]
+
+# The shell leaves a ~ alone after "=" or in quotes.
+OmegaConf.register_new_resolver("relrir.folder", lambda path: os.path.expanduser(str(path)), replace=True)
 
 
 def plain(config: DictConfig) -> Config:
@@ -35,14 +40,22 @@ def compose(name: str, overrides: Sequence[str] = ()) -> Config:
         return plain(hydra.compose(name, list(overrides)))
 
 
+def top_level_keys(name: str) -> set[str]:
+    """Those that the command with this configuration reads."""
+    return set(compose(name))
+
+
 def checked(key: str, value: Any, kind: Any) -> Any:
     """`value` as that type, or an error that names the key."""
     if typing.get_origin(kind) is tuple and not isinstance(value, list | tuple) and ... in typing.get_args(kind):
         value = [value]  # one point of a grid
     try:
-        return pydantic.TypeAdapter(kind).validate_python(value)
+        valid = pydantic.TypeAdapter(kind).validate_python(value)
     except pydantic.ValidationError as error:
         raise InputError(f"{key}={value!r} is not valid: {error.errors()[0]['msg']}") from error
+    for number in valid if isinstance(valid, list | tuple) else [valid]:
+        require(not isinstance(number, float) or math.isfinite(number), f"{key}={value!r} is not a finite number")
+    return valid
 
 
 def construct(kind: Any, key: str, settings: Config, **objects: Any) -> Any:
@@ -51,15 +64,28 @@ def construct(kind: Any, key: str, settings: Config, **objects: Any) -> Any:
     values = {}
     for name, value in settings.items():
         require(name in names, f"unknown key {key}{name}; the keys are {', '.join(names)}")
+        require(name not in objects, f"{key}{name} cannot be set here")
         values[name] = checked(key + name, value, hints[name])
     return kind(**values | objects)
 
 
 def build(key: str, group: Any, **objects: Any) -> Any:
     """The dataclass that a config group's `_target_` names."""
+    kind = target(key, group)
+    return construct(kind, f"{key}.", {name: value for name, value in group.items() if name != "_target_"}, **objects)
+
+
+def target(key: str, group: Any) -> type:
+    """The class that a config group's `_target_` names."""
+    require(group is not None, f"{key} must be set")
     require(isinstance(group, dict) and "_target_" in group, f"unknown key {key}")
-    settings = {name: value for name, value in group.items() if name != "_target_"}
-    return construct(hydra.utils.get_class(group["_target_"]), f"{key}.", settings, **objects)
+    try:
+        kind = _locate(str(group["_target_"]))
+    except (ImportError, ValueError) as error:
+        cause = error.__cause__ or error
+        raise InputError(f"{key}._target_={group['_target_']} cannot be imported: {cause}") from error
+    require(isinstance(kind, type) and is_dataclass(kind), f"{key}._target_={group['_target_']} is not a dataclass")
+    return kind
 
 
 def pick(config: Config, *keys: str) -> Config:
@@ -75,14 +101,14 @@ def cache_dir(config: Config) -> Path:
 
 def build_recipe(config: Config) -> Recipe:
     """The recipe of a configuration that includes `scene.yaml`. Cheap checks precede the corpus."""
-    signal_settings, estimator_settings = dict(config["signal"]), dict(config["estimator"])
+    kinds = {key: target(key, config.get(key)) for key in ("room", "signal", "estimator", "devices")}
+    signal_settings = dict(config["signal"])
     source = signal_settings.pop("corpus", None)
-    speaks = issubclass(hydra.utils.get_class(signal_settings["_target_"]), Speech)
-    if estimator_settings.get("whitening") == "auto":
-        estimator_settings["whitening"] = "lpc" if speaks else "none"
-    estimator = build("estimator", estimator_settings)
-    fixed = issubclass(hydra.utils.get_class(config["room"]["_target_"]), FixedRoom)
+    speaks = issubclass(kinds["signal"], Speech)
+    estimator = build("estimator", config["estimator"])
+    fixed = issubclass(kinds["room"], FixedRoom)
     require(fixed or config["simulator"] == "builtin", f"simulator={config['simulator']} needs one fixed room")
+    require("simulator" not in config["room"], "unknown key room.simulator; did you mean simulator?")
     room = build("room", config["room"] | (pick(config, "simulator") if fixed else {}))
     room.check(Speech.simulation_rate_hz, False)
 
@@ -100,4 +126,5 @@ def build_recipe(config: Config) -> Recipe:
 
 def build_models(config: Config) -> dict[str, Model]:
     """The `model` group's models by name."""
+    require(isinstance(config.get("model"), dict) and config["model"], "model must name at least one model")
     return {name: build(f"model.{name}", group) for name, group in config["model"].items()}

@@ -4,6 +4,7 @@ import difflib
 import functools
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,24 +17,54 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from relrir_torch.cli.config import CONF_DIR, Config, cache_dir
+from relrir_torch.cli.command_line import quoted_where_needed
+from relrir_torch.cli.config import CONF_DIR, Config, cache_dir, top_level_keys
 from relrir_torch.cli.failure import one_line_errors
-from relrir_torch.errors import InputError
+from relrir_torch.errors import InputError, Terminated, require
 from relrir_torch.pipeline.gpu_claims import claimed_gpu
 
 
 def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
     """Run `task` on `conf/<config_name>.yaml` with the overrides in `sys.argv`."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises instead of printing
+    sys.argv[1:] = map(quoted_where_needed, sys.argv[1:])
+    known_keys = top_level_keys(config_name)
 
     @functools.wraps(task)
     def job(config: DictConfig) -> object:
         # Exiting here gets past Hydra, which would add a line of its own.
         with nullcontext() if in_sweep() else one_line_errors(), _explained():
+            _check_keys(config, known_keys)
             return task(config)
 
-    with one_line_errors(), _explained():
+    with one_line_errors(), _explained(), _ended_by_sigterm():
         hydra.main(str(CONF_DIR), config_name, version_base="1.3")(job)()
+
+
+def _check_keys(config: DictConfig, known_keys: set[str]) -> None:
+    """Hydra lets `+key=value` add anything, which would be recorded as if it had been used."""
+    unresolved, keys = str(OmegaConf.to_container(config)), set(map(str, config))
+    for key in keys - known_keys:
+        require(re.search(rf"\$\{{{re.escape(key)}[.}}]", unresolved), _unknown_key(key))
+    for key in known_keys - keys - {"logger"}:
+        raise InputError(f"{key} must be set")
+
+
+@contextmanager
+def _ended_by_sigterm() -> Iterator[None]:
+    """Let SIGTERM unwind the job as Ctrl-C does, so that runs are closed and a sweep is summed up."""
+
+    def stop(*_: object) -> None:
+        raise Terminated
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except Terminated:
+        print("error: stopped by SIGTERM. Finished rows, models and jobs are kept", file=sys.stderr)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager
@@ -42,6 +73,10 @@ def _explained() -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(_explain(error)) from error
+    except ValueError as error:
+        if not str(error).startswith("Config group override"):  # the one fault that Hydra has no class for
+            raise
+        raise InputError(f"{_explain(error)}. A group such as room or model needs one of its options") from error
 
 
 def _known_keys() -> set[str]:
@@ -57,6 +92,11 @@ def _known_keys() -> set[str]:
     return keys
 
 
+def _unknown_key(key: str) -> str:
+    close = difflib.get_close_matches(key, _known_keys() - {key}, 1)
+    return f"unknown key {key}" + (f"; did you mean {close[0]}?" if close else "")
+
+
 def _explain(error: Exception) -> str:
     first_line = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
     if isinstance(error, MissingConfigException) and error.options:
@@ -64,8 +104,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key} must be set"
     if unknown := re.match(r"Could not override '(.+?)'", first_line):
-        close = difflib.get_close_matches(unknown[1], _known_keys() - {unknown[1]}, 1)
-        return f"unknown key {unknown[1]}" + (f"; did you mean {close[0]}?" if close else "")
+        return _unknown_key(unknown[1])
     return f"cannot read the command line ({' '.join(sys.argv[1:])}): {first_line}"
 
 

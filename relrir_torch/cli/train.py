@@ -1,12 +1,13 @@
 """`relrir train` and `scripts/train.py`."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from relrir_torch.cli.config import (
     Config,
@@ -20,59 +21,66 @@ from relrir_torch.cli.config import (
     plain,
 )
 from relrir_torch.cli.launch import in_sweep, job_dir, job_gpu, launch
+from relrir_torch.cli.pretrained import load_pretrained
 from relrir_torch.cli.sweep import SweepWatcher, sweep_job
 from relrir_torch.device import resolve_device
 from relrir_torch.errors import require
-from relrir_torch.models import load_model
 from relrir_torch.pipeline.sweep import summarise_sweep
 from relrir_torch.pipeline.train import Experiment, results_text, run_experiment
-from relrir_torch.report.tracking import tracked
-from relrir_torch.storage import write_text
+from relrir_torch.pipeline.unseen import corpora
+from relrir_torch.report.tracking import Wandb, tracked
 
 
-def build_experiment(config: Config, out_dir: Path) -> Experiment:
-    """The job that a composed `train.yaml` describes."""
+def build_experiment(config: Config, out_dir: Path, overrides: Sequence[str] = ()) -> Experiment:
+    """The job that a composed `train.yaml` describes. Its `config` says what will really run."""
     resolve_device(config["device"])
-    models, recipe = build_models(config), build_recipe(config)
     fine_tune = checked("fine_tune", config["fine_tune"], bool)
     require(config["pretrained"] or not fine_tune, "fine_tune=true needs pretrained=FOLDER")
     if config["pretrained"]:
-        model, steps = load_model(str(config["pretrained"]))
-        require(steps.ultrasonic == recipe.signal.ultrasonic, "the pretrained model was trained on another band")
-        estimator = replace(steps.estimator, n_taps=steps.n_taps)
-        models = {"pretrained": model}
-        recipe = replace(recipe, estimator=estimator, decay_fit_db=steps.decay_fit_db)
-    settings = pick(config, "n_positions", "n_runs", "split", "device")
+        model, steps, config = load_pretrained(config, overrides)
+        models, recipe = {"pretrained": model}, build_recipe(config)
+        steps.check_signal(recipe.signal)
+    else:
+        models, recipe = build_models(config), build_recipe(config)
+    settings = pick(config, "n_positions", "n_runs", "split", "device", "force")
     objects = {"recipe": recipe, "models": models, "out_dir": out_dir, "cache_dir": cache_dir(config)}
-    return construct(Experiment, "", settings, fit=fine_tune or not config["pretrained"], **objects)
+    experiment = construct(Experiment, "", settings, fit=fine_tune or not config["pretrained"], **objects)
+
+    unused_corpus = {"corpus": None} if "corpus" in config["signal"] and not corpora(recipe) else {}
+    whitening = {"whitening": recipe.estimator.whitening} if "whitening" in config["estimator"] else {}
+    as_run = {
+        "seed": experiment.data_recipe.seed,
+        "n_runs": len(experiment.test_folds),
+        "signal": config["signal"] | unused_corpus,
+        "estimator": config["estimator"] | whitening,
+    }
+    return replace(experiment, config=config | as_run)
 
 
 def train(composed: DictConfig) -> float | None:
-    """One job. Returns the first model's mean relative error, for sweepers that optimise."""
+    """One job. Returns the first model's validation error, for sweepers that optimise; None if nothing is fitted."""
     with sweep_job(composed.sweep_id) if in_sweep() else nullcontext():
-        config, out_dir = plain(composed), job_dir()
-        logger = build("logger", config["logger"]) if config["logger"] else None
+        config, out_dir, overrides = plain(composed), job_dir(), list(HydraConfig.get().overrides.task)
+        logger: Wandb | None = build("logger", config["logger"]) if config.get("logger") else None
         if logger and in_sweep():
             logger = replace(logger, group=logger.group or config["sweep_id"])
         # Alone, bad input should leave no run behind. In a sweep, it should show as a failed one.
-        experiment = None if in_sweep() else build_experiment(config, out_dir)
-        name = " ".join(HydraConfig.get().overrides.task) or "defaults"
-        with tracked(logger, name, config, out_dir) as run, job_gpu(config):
-            results = run_experiment(experiment or build_experiment(config, out_dir), run)
-        write_text(out_dir / "config.yaml", OmegaConf.to_yaml(config))
+        experiment = None if in_sweep() else build_experiment(config, out_dir, overrides)
+        with tracked(logger, " ".join(overrides) or "defaults", config, out_dir) as run, job_gpu(config):
+            results = run_experiment(experiment or build_experiment(config, out_dir, overrides), run)
         print(f"\n{results_text(results)}\n\nWritten to {out_dir}")
-        return next(iter(results["relative_error_pct"].values()))["mean"]
+        return next(iter(results["validation_error_pct"].values()), None)
     return None
 
 
 def main() -> None:
     """Run one job, or a sweep and then its comparison."""
-    n_failed = 0
+    n_unfinished = 0
     try:
         launch("train", train)
     finally:
         if SweepWatcher.started:
-            text, n_failed = summarise_sweep(*SweepWatcher.started.pop())
+            text, n_unfinished = summarise_sweep(*SweepWatcher.started.pop())
             print(text, end="")
-    if n_failed:
-        sys.exit(f"error: {n_failed} job(s) of the sweep failed")
+    if n_unfinished:
+        sys.exit(f"error: {n_unfinished} job(s) of the sweep failed")

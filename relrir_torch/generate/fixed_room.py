@@ -17,6 +17,7 @@ from relrir_torch.simulate.shoebox import check_size, shoebox_rirs
 from relrir_torch.simulate.walls import image_t30_s, reflection_for_t60
 
 Point = tuple[float, float, float]
+_MAX_T60_S = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,7 @@ class FixedRoom(Room):
             require(abs(self.reflection) < 1, f"room.reflection must lie inside ±1, got {self.reflection}")
             return self.reflection
         require(self.t60_s is not None, "the room needs t60_s or reflection")
+        require(not (self.t60_s or 0) > _MAX_T60_S, f"room.t60_s={self.t60_s} is past the limit of {_MAX_T60_S} s")
         size_m, t60_s = (torch.tensor(value, dtype=torch.float64) for value in (self.size_m, self.t60_s))
         return -reflection_for_t60(size_m, t60_s, self.t60_model)[0].item()
 
@@ -83,7 +85,7 @@ class FixedRoom(Room):
         require(len(self.speaker_m) == 3, f"room.speaker_m must be [x, y, z], got {self.speaker_m}")
         room_m = Geometry.checked(self.size_m, self.speaker_m, self.near_m).room_m
         require(self.margin_m >= 0.01, f"room.margin_m must be at least 0.01, got {self.margin_m}")
-        Geometry.checked(self.size_m, self.speaker_m, self._wearables_m(Draws(0, torch.arange(200))))
+        Geometry.checked(self.size_m, self.speaker_m, self.wearables_m(Draws(0, torch.arange(200))))
         check_size(room_m, round(self.response_s * sample_rate_hz), self.response_s)
         require(self.simulator in ("builtin", "gpurir"), f"no simulator is called {self.simulator!r}")
         if self.simulator == "gpurir":
@@ -91,7 +93,7 @@ class FixedRoom(Room):
             require_gpurir(round(self.response_s * sample_rate_hz))
 
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
-        far_m = self._wearables_m(draws)
+        far_m = self.wearables_m(draws)
         speaker_m, near_m, room_m = (
             far_m.new_tensor(point).expand_as(far_m) for point in (self.speaker_m, self.near_m, self.size_m)
         )
@@ -121,7 +123,9 @@ class FixedRoom(Room):
         """The near responses made so far, which are the same in every batch."""
         return {}
 
-    def _wearables_m(self, draws: Draws) -> torch.Tensor:
+    def wearables_m(self, draws: Draws) -> torch.Tensor:
+        """Where the wearable is in each row, shape (batch, 3)."""
+
         def each(point: Point) -> torch.Tensor:
             return draws.rows.new_tensor(point, dtype=torch.float64).expand(len(draws.rows), -1)
 

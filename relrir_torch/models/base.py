@@ -11,6 +11,7 @@ import torch
 
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate.rows import Rows
+from relrir_torch.models.exposure import UNRECORDED, Exposure
 
 COVERAGE = 0.9
 Weights = dict[str, torch.Tensor]
@@ -37,10 +38,12 @@ class Model(ABC):
     Attributes:
         fitted: None until `fit`, which returns a fitted copy.
         interval_scale: The 90% interval reaches this many `spread`s either way in log distance.
+        exposure: The data that a fitted model has seen. Jobs fill it in; `fit` alone cannot know.
     """
 
     fitted: Fit | None = field(default=None, repr=False, compare=False)
     interval_scale: float | None = field(default=None, compare=False)
+    exposure: Exposure = field(default=UNRECORDED, repr=False, compare=False)
     can_fine_tune: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -92,7 +95,8 @@ class Model(ABC):
             require(len(rows["distance_m"]) and (rows["distance_m"] > 0).all(), "fitting needs positive distances")
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed % 2**31)
-            fitted = replace(self, fitted=self.learn(train, validation, torch.device(device), seed % 2**31))
+            fit = self.learn(train, validation, torch.device(device), seed % 2**31)
+        fitted = replace(self, fitted=fit, exposure=self.exposure | UNRECORDED if self.fitted else UNRECORDED)
         return replace(fitted, interval_scale=conformal_scale(fitted.scores(validation)))
 
     def predict_m(self, rows: Rows) -> np.ndarray:
@@ -108,6 +112,11 @@ class Model(ABC):
         """The 90% interval's ends, shape (rows, 2)."""
         reach = np.reshape((self.interval_scale or 0) * self.spread(self.weights, rows), (-1, 1))
         return self.predict_m(rows)[:, None] * np.exp(reach * [-1, 1])
+
+
+def all_positive(*settings: float) -> bool:
+    """Whether each is above zero and finite. `min` would let a NaN through."""
+    return all(0 < setting < math.inf for setting in settings)
 
 
 def conformal_scale(scores: np.ndarray) -> float:

@@ -10,7 +10,7 @@ import torch
 
 from relrir_torch.errors import require
 from relrir_torch.generate.rows import Rows
-from relrir_torch.models.base import Fit, Weights, column_matrix, standardised, standardiser
+from relrir_torch.models.base import Fit, Weights, all_positive, column_matrix, standardised, standardiser
 from relrir_torch.models.tabular import TabularModel
 
 
@@ -34,7 +34,8 @@ class Xgboost(TabularModel):
         super().__post_init__()
         require(self.max_depth and self.learning_rate and self.log_target, "the XGBoost grid is empty")
         require(
-            min(*self.max_depth, *self.learning_rate, self.patience, self.max_rounds) > 0 and 0 < self.subsample <= 1,
+            all_positive(*self.max_depth, *self.learning_rate, self.patience, self.max_rounds)
+            and 0 < self.subsample <= 1,
             "XGBoost's settings must be positive, and subsample at most 1",
         )
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from relrir_torch.errors import require
 from relrir_torch.generate.rows import Rows
-from relrir_torch.models.base import Fit, Weights, column_matrix, standardised, standardiser
+from relrir_torch.models.base import Fit, Weights, all_positive, column_matrix, standardised, standardiser
 from relrir_torch.models.tabular import TabularModel
 
 _STEPS_PER_EPOCH = 50
@@ -37,7 +37,7 @@ class DenseNetwork(TabularModel):
         super().__post_init__()
         size = 1 if self.batch_size is None else self.batch_size
         require(
-            min(*self.widths, self.learning_rate, size, self.patience, self.max_epochs) > 0,
+            all_positive(*self.widths, self.learning_rate, size, self.patience, self.max_epochs),
             "the network's settings must be positive",
         )
 

@@ -8,7 +8,7 @@ import torch
 
 from relrir_torch.errors import require
 from relrir_torch.generate.rows import Rows
-from relrir_torch.models.base import Fit, Model, Weights
+from relrir_torch.models.base import Fit, Model, Weights, all_positive
 
 _BAND_GROUPS = (3, 1, 1, 1, 1)  # below 700 Hz a single band has too few modes to be steady
 _SPAN_GROUPS = (1, 2, 2, 2, 2, 3)
@@ -49,7 +49,7 @@ class ProfileRidge(Model):
     strengths: tuple[float, ...] = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
 
     def __post_init__(self) -> None:
-        require(self.strengths and min(self.strengths) > 0, "the ridge strengths must be positive")
+        require(self.strengths and all_positive(*self.strengths), "the ridge strengths must be positive")
 
     @property
     def columns(self) -> tuple[str, ...]:

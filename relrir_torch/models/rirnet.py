@@ -1,5 +1,6 @@
 """The network on the relative response itself, which the paper's conclusion proposes."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,7 +10,7 @@ import torch
 
 from relrir_torch.errors import require
 from relrir_torch.generate.rows import Rows
-from relrir_torch.models.base import Fit, Model, Weights
+from relrir_torch.models.base import Fit, Model, Weights, all_positive
 from relrir_torch.models.rirnet_layers import ResponseNetwork
 
 
@@ -47,8 +48,8 @@ class RirNet(Model):
 
     def __post_init__(self) -> None:
         require(
-            min(self.epochs, self.batch_size, self.learning_rate) > 0
-            and min(self.width, self.input_noise, self.weight_decay) >= 0,
+            all_positive(self.epochs, self.batch_size, self.learning_rate)
+            and all(0 <= each < math.inf for each in (self.width, self.input_noise, self.weight_decay)),
             "rirnet's settings must be positive",
         )
 

@@ -1,18 +1,24 @@
 """Models on disk: `model.json` beside a safetensors file. No pickle."""
 
+import contextlib
+import functools
 import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate.recipe import Recipe
+from relrir_torch.generate.signals import SAMPLE_RATE_HZ, InaudibleProbe, Signal
 from relrir_torch.identify.estimators import ESTIMATORS, Estimator
 from relrir_torch.models.base import KINDS, Fit, Model
+from relrir_torch.models.exposure import Exposure
 from relrir_torch.storage import atomic_path, read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SIMULATED_ROOMS = ("small", "medium", "large", "fixed", "random", "furnished")
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Preprocessing:
     Attributes:
         ultrasonic: The rows come from the inaudible band, shifted down; otherwise from 0-8 kHz.
         aligned: Time zero was the first arrival, since the clocks were not shared.
+        sample_rate_hz: The rate at which the estimator ran.
     """
 
     estimator: Estimator
@@ -29,6 +36,7 @@ class Preprocessing:
     ultrasonic: bool = False
     aligned: bool = False
     decay_fit_db: tuple[float, float] = (-5.0, -60.0)
+    sample_rate_hz: int = SAMPLE_RATE_HZ
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Preprocessing":
@@ -39,12 +47,26 @@ class Preprocessing:
             recipe.signal.ultrasonic,
             recipe.devices.aligns,
             recipe.decay_fit_db,
+            recipe.signal.analysis_rate_hz,
+        )
+
+    def check_signal(self, signal: Signal) -> None:
+        """Raise unless a model with these steps can read responses that were estimated from such a signal."""
+        bands = ("audible sound", "the inaudible probe")
+        require(
+            signal.ultrasonic == self.ultrasonic,
+            f"the model was made for {bands[self.ultrasonic]}, but this is {bands[signal.ultrasonic]}",
+        )
+        require(
+            signal.analysis_rate_hz == self.sample_rate_hz,
+            f"the model was trained at a sample rate of {self.sample_rate_hz} Hz, "
+            f"but this sound is analysed at {signal.analysis_rate_hz} Hz",
         )
 
 
 def save_model(folder: Path | str, model: Model, preprocessing: Preprocessing, about: str = "") -> None:
     """Write a fitted model. An earlier one in `folder` stays whole until this one is."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     weights = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in model.weights.items()})
     digest = hashlib.sha256(weights).hexdigest()
     with atomic_path(_weights_path(folder, digest)) as temporary:
@@ -56,6 +78,7 @@ def save_model(folder: Path | str, model: Model, preprocessing: Preprocessing, a
         "interval_scale": model.interval_scale,
         "preprocessing": asdict(preprocessing) | {"estimator_kind": type(preprocessing.estimator).__name__},
         "weights_sha256": digest,
+        "exposure": asdict(model.exposure),
     }
     write_json(folder / "model.json", content, FORMAT_VERSION)
     for earlier in set(folder.glob(_weights_path(folder, "?" * 12).name)) - {_weights_path(folder, digest)}:
@@ -70,16 +93,31 @@ def _tuples(settings: dict) -> dict:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
 
 
+def _from_version_1(folder: Path, content: dict[str, Any]) -> None:
+    """It had neither a sample rate nor a record of the data. A job called its models "<room> room, <signal>"."""
+    steps = content["preprocessing"]
+    steps["sample_rate_hz"] = InaudibleProbe.analysis_rate_hz if steps["ultrasonic"] else SAMPLE_RATE_HZ
+    room, from_job, _ = content["about"].partition(" room, ")
+    content["exposure"] = {"unrecorded": True, "unrecorded_rooms": bool(from_job) and room not in _SIMULATED_ROOMS}
+    # With split=blocks every clip was in every fold. Only the job's own files, if they are still there, tell.
+    job = folder.resolve().parent.parent
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        if "split: blocks" in (job / "config.yaml").read_text(encoding="utf-8").splitlines():
+            recipe = read_json(job / "results.json", 1)["dataset"]["recipe"]
+            corpora = recipe["signal"].get("corpus"), recipe.get("devices", {}).get("talker_corpus")
+            content["exposure"]["corpora"] = [corpus for corpus in corpora if corpus]
+
+
 def load_model(folder: Path | str) -> tuple[Model, Preprocessing]:
     """Read a model's folder, or the folder of a run that saved exactly one."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     if not (folder / "model.json").is_file():
         inside = sorted(path.parent for path in folder.glob("models/*/model.json"))
         require(inside, f"{folder} is not a saved model: it has no model.json")
         require(len(inside) == 1, f"{folder} holds several models; name one of {', '.join(map(str, inside))}")
         folder = inside[0]
-    content = read_json(folder / "model.json", FORMAT_VERSION)
     try:
+        content = read_json(folder / "model.json", FORMAT_VERSION, functools.partial(_from_version_1, folder))
         raw = _weights_path(folder, content["weights_sha256"]).read_bytes()
         require(
             hashlib.sha256(raw).hexdigest() == content["weights_sha256"],
@@ -93,7 +131,10 @@ def load_model(folder: Path | str) -> tuple[Model, Preprocessing]:
         steps["estimator"] = ESTIMATORS[steps.pop("estimator_kind")](**steps["estimator"])
         fitted = Fit(safetensors.torch.load(raw), {"about": content["about"]})
         model = KINDS[content["kind"]](
-            **_tuples(content["settings"]), fitted=fitted, interval_scale=content["interval_scale"]
+            **_tuples(content["settings"]),
+            fitted=fitted,
+            interval_scale=content["interval_scale"],
+            exposure=Exposure(**_tuples(content["exposure"])),
         )
         return model, Preprocessing(**steps)
     except (OSError, KeyError, TypeError) as error:

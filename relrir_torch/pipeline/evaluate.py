@@ -1,6 +1,6 @@
 """Monte Carlo runs over folds, for models and baselines alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,10 @@ BASELINES = ("gcc_phat", "first_arrival", "mean")
 BASE_COLUMNS = ("row", "fold", "position_m", "distance_m", "gcc_phat_m", "first_arrival_m", "npm_db")
 
 
+def _errors_pct(predicted_m: np.ndarray, distance_m: np.ndarray) -> np.ndarray:
+    return relative_error_pct(torch.tensor(predicted_m).double(), torch.tensor(distance_m)).numpy()
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """Test predictions of all runs, one after another.
@@ -28,7 +32,8 @@ class Evaluation:
         distance_m: Its truth.
         predicted_m: By method, each of shape (predictions,).
         interval_m: By model, each of shape (predictions, 2).
-        first_models: The models of run 0.
+        first_models: The models of the first run.
+        validation_error_pct: By model; see `evaluate`.
     """
 
     tested: np.ndarray
@@ -37,12 +42,11 @@ class Evaluation:
     predicted_m: dict[str, np.ndarray]
     interval_m: dict[str, np.ndarray]
     first_models: dict[str, Model]
+    validation_error_pct: dict[str, float]
 
     def errors_pct(self, method: str) -> np.ndarray:
         """Eq. (11) for each prediction."""
-        return relative_error_pct(
-            torch.tensor(self.predicted_m[method]).double(), torch.tensor(self.distance_m)
-        ).numpy()
+        return _errors_pct(self.predicted_m[method], self.distance_m)
 
     def summary(self) -> dict[str, Any]:
         """`relative_error_pct`, `error_m` and `interval`, each by method. One run has no variance."""
@@ -69,36 +73,56 @@ class Evaluation:
 def evaluate(
     rows: Rows,
     models: Mapping[str, Model],
-    n_runs: int,
+    runs: int | Sequence[int],
     device: torch.device | str = "cpu",
     seed: int = 0,
     fit: bool = True,
+    on_first_fit: Callable[[str, Model], object] = lambda name, model: None,
 ) -> Evaluation:
-    """Run k fits on its training folds and predicts fold k; see `split_for_run`.
+    """Each run fits on its training folds and predicts its test fold; see `split_for_run`.
 
-    With `fit=False` the models are used as they are. The mean baseline always comes from other folds,
-    unless there are none.
+    The validation error is there to choose settings by, so it comes from the validation folds that no
+    run tests. Only if every fold is tested does it come from all of them.
+
+    Args:
+        runs: The fold that each run tests, or a number of runs, which test the first folds.
+        fit: False uses the models as they are. The mean baseline always comes from other folds, unless
+            there are none.
+        on_first_fit: Is given each model of the first run as soon as it is fitted.
     """
-    tested, predicted, intervals = [], [], []
+    folds, present = rows["fold"], np.unique(rows["fold"])
+    places = range(runs) if isinstance(runs, int) else np.searchsorted(present, runs).tolist()
+    tested, predicted, intervals, validated = [], [], [], {}
     first_models: dict[str, Model] = {}
-    folds = rows["fold"]
-    for run in tqdm(range(n_runs), desc="Monte Carlo runs", unit="run", leave=False, delay=2):
+    for place in tqdm(places, desc="Monte Carlo runs", unit="run", leave=False, delay=2):
         if fit:
-            split = split_for_run(folds, run)
+            split, fitted = split_for_run(folds, place), {}
             known, unknown = split.train, split.test
             train, validation = take(rows, split.train), take(rows, split.validation)
-            fitted = {name: model.fit(train, validation, device, seed + run) for name, model in models.items()}
+            for name, model in models.items():
+                fitted[name] = model.fit(train, validation, device, seed + place)
+                if not first_models:
+                    on_first_fit(name, fitted[name])
+            validated[validation["fold"][0]] = {
+                name: _errors_pct(model.predict_m(validation), validation["distance_m"]).mean()
+                for name, model in fitted.items()
+            }
             del train, validation
         else:
-            unknown = folds == np.unique(folds)[run]
+            unknown = folds == present[place]
             known, fitted = unknown if unknown.all() else ~unknown, dict(models)
         test = take(rows, unknown)
         mean_m = np.full(unknown.sum(), rows["distance_m"][known].mean())
-        baselines = dict(zip(BASELINES, (test["gcc_phat_m"], test["first_arrival_m"], mean_m), strict=True))
+        flight_m = test["first_arrival_m"].clip(0)  # clocks that are not shared can put it before time zero
+        baselines = dict(zip(BASELINES, (test["gcc_phat_m"], flight_m, mean_m), strict=True))
         tested.append(np.flatnonzero(unknown))
         predicted.append({name: model.predict_m(test) for name, model in fitted.items()} | baselines)
         intervals.append({name: model.interval_m(test) for name, model in fitted.items()})
         first_models = first_models or fitted
     index = np.concatenate(tested)
-    runs = np.repeat(np.arange(n_runs), [len(part) for part in tested])
-    return Evaluation(index, runs, rows["distance_m"][index], join_rows(predicted), join_rows(intervals), first_models)
+    run = np.repeat(np.arange(len(tested)), [len(part) for part in tested])
+    untested = [errors for fold, errors in validated.items() if fold not in folds[index]] or validated.values()
+    validation_pct = {name: float(np.mean([errors[name] for errors in untested])) for name in models if fit}
+    return Evaluation(
+        index, run, rows["distance_m"][index], join_rows(predicted), join_rows(intervals), first_models, validation_pct
+    )

@@ -63,6 +63,7 @@ def log_results(run: Any, results: dict[str, Any], curves: dict[str, list[float]
     ]
     run.log(
         {f"relative_error_pct/{name}": error["mean"] for name, error in errors.items()}
+        | {f"validation_error_pct/{name}": error for name, error in results["validation_error_pct"].items()}
         | {"errors": wandb.Table(["method", "relative_error_pct", "variance", "error_m"], table)}
         | {Path(name).stem: wandb.Image(str(out_dir / name)) for name in results["figures"]}
     )

@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from tqdm import tqdm
 
-from relrir_torch.errors import require
+from relrir_torch.errors import Terminated, require
 
 Tensors = Sequence[torch.Tensor]
 Loss = Callable[..., torch.Tensor]  # called with the network and then a batch of each tensor
@@ -107,6 +108,7 @@ def fit_network(
     ):
         warnings.filterwarnings("ignore", module="pytorch_lightning")  # advice on loaders and loggers
         task = _Task(network.train(), loss, regime, bar)
+        on_interrupt = signal.getsignal(signal.SIGINT)
         stopping = pl.callbacks.EarlyStopping("validation_loss", patience=regime.patience or regime.max_epochs)
         trainer = pl.Trainer(
             accelerator=device.type,
@@ -120,11 +122,21 @@ def fit_network(
             enable_model_summary=False,
             num_sanity_val_steps=0,
         )
-        trainer.fit(
-            task,
-            _Batches([tensor.to(device) for tensor in train], regime.batch_size, shuffle=True),
-            _Batches([tensor.to(device) for tensor in validation], 1024, shuffle=False),
-        )
+        try:
+            trainer.fit(
+                task,
+                _Batches([tensor.to(device) for tensor in train], regime.batch_size, shuffle=True),
+                _Batches([tensor.to(device) for tensor in validation], 1024, shuffle=False),
+            )
+        except SystemExit as exit:
+            # Lightning turns Ctrl-C into status 1, and SIGTERM into status 0.
+            if isinstance(exit.__context__, KeyboardInterrupt):
+                signal.signal(signal.SIGINT, on_interrupt)
+                raise KeyboardInterrupt from None
+            if not trainer.received_sigterm:
+                raise
+        if trainer.received_sigterm:
+            raise Terminated
     require(task.best_weights, "training diverged at once: lower the model's learning_rate")
     network.load_state_dict(task.best_weights)
     network.cpu().eval()

@@ -36,7 +36,7 @@ def test_the_configs_and_the_python_defaults_agree():
     assert build_models(compose("train")) == paper_models()
     assert build_models(compose("train", ["model=rirnet"])) == {"rirnet": RirNet()}
     for name, kind in [("nlms", Ipnlms(alpha=-1)), ("ipmdf", Ipmdf()), ("wiener", Wiener()), ("oracle", Oracle())]:
-        assert build_recipe(compose("train", [f"estimator={name}"])).estimator == kind
+        assert build_recipe(compose("train", [f"estimator={name}"])).estimator == kind.resolved()
 
 
 def test_a_run_leaves_everything_and_another_model_regenerates_nothing(relrir, tmp_path):
@@ -52,13 +52,14 @@ def test_a_run_leaves_everything_and_another_model_regenerates_nothing(relrir, t
     assert yaml.safe_load((tmp_path / "a" / "config.yaml").read_text())["room"]["t60_s"] == 0.15
     assert {"versions.json", "predicted_vs_true.png", "models"} < {path.name for path in (tmp_path / "a").iterdir()}
 
-    assert relrir("train", *scene, "model=[rirnet,rirnet_delay]", "split=blocks", f"out_dir={tmp_path / 'b'}")[0] == 0
+    assert relrir("train", *scene, "model=[rirnet,rirnet_delay]", f"out_dir={tmp_path / 'b'}")[0] == 0
     assert (first["dataset"]["n_generated"], results(tmp_path / "b")["dataset"]["n_generated"]) == (50, 0)
     assert (tmp_path / "b" / "rirnet_reliance.png").exists()
     for tune in ("true", "false"):
         words = f"pretrained={tmp_path / 'b/models/rirnet'}", f"fine_tune={tune}", f"out_dir={tmp_path / tune}"
         assert relrir("train", *scene, *words)[0] == 0
     assert (results(tmp_path / "true")["n_tested"], results(tmp_path / "false")["n_tested"]) == (5, 50)
+    assert results(tmp_path / "false")["dataset"]["key"] != first["dataset"]["key"]
 
     soundfile.write(tmp_path / "both.wav", hear(noise(3), 1.5).T, RATE, "FLOAT")
     unknown = estimate_distance(tmp_path / "both.wav", clock="unknown", model=tmp_path / "a/models/xgboost")
@@ -87,6 +88,17 @@ def test_a_run_leaves_everything_and_another_model_regenerates_nothing(relrir, t
         ("device=cuda:63", "cuda:63"),
         ("model.xgboost.features=[loudness]", "features must be among"),
         ("room=[", "cannot read the command line"),
+        ("+unknown=1", "unknown key unknown"),
+        ("+n_position=100", "did you mean n_positions?"),
+        ("+room.simulator=gpurir", "did you mean simulator?"),
+        ("+devices.talker_corpus=speech", "cannot be set"),
+        ("model=[]", "model must be set"),
+        ("room=null", "needs one of its options"),
+        ("~estimator", "estimator must be set"),
+        ("room._target_=no.such.Room", "cannot be imported"),
+        ("estimator.switch_s=inf", "estimator.switch_s"),
+        ("model.dnn.learning_rate=nan", "model.dnn.learning_rate"),
+        ("model.xgboost.learning_rate=[0.1,nan]", "model.xgboost.learning_rate"),
     ],
 )
 def test_bad_input_gets_one_line_before_any_work(relrir, tmp_path, words, cause):

@@ -161,8 +161,8 @@ def test_nan_damage_and_later_formats_are_refused(evaluation, rows, tmp_path):
     next(tmp_path.glob("*.safetensors")).write_bytes(b"x")
     with pytest.raises(InputError, match="damaged"):
         load_model(tmp_path)
-    (tmp_path / "model.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2"):
+    (tmp_path / "model.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match="format version 3"):
         load_model(tmp_path)
 
 

@@ -1,0 +1,62 @@
+"""`pretrained=`: a saved model brings its own settings, and any that contradict them are refused."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from relrir_torch.cli.config import Config, build, build_models, compose
+from relrir_torch.errors import require
+from relrir_torch.models import Model, Preprocessing, load_model
+
+
+def _class_path(value: object) -> str:
+    return f"{type(value).__module__}.{type(value).__qualname__}"
+
+
+def _plain(settings: dict[str, Any]) -> Config:
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
+
+
+def load_pretrained(config: Config, overrides: Sequence[str]) -> tuple[Model, Preprocessing, Config]:
+    """The model, its preprocessing, and the configuration with what they fix put in."""
+    model, steps = load_model(str(config["pretrained"]))
+    estimator = {"_target_": _class_path(steps.estimator), **asdict(steps.estimator), "n_taps": steps.n_taps}
+    if "backend" in estimator:  # it changes the speed, not the result
+        estimator["backend"] = (config["estimator"] or {}).get("backend", "auto")
+    own = {
+        "estimator": estimator,
+        "decay_fit_db": list(steps.decay_fit_db),
+        "model": {"pretrained": {"_target_": _class_path(model), **_plain(model.settings)}},
+    }
+    _refuse_ignored(config, [word.lstrip("+~").partition("=")[0] for word in overrides], own, model, steps)
+    return model, steps, config | own
+
+
+def _refuse_ignored(config: Config, typed: list[str], own: Config, model: Model, steps: Preprocessing) -> None:
+    """A setting was chosen if it was typed, or if a config file has moved it from its default."""
+    defaults = compose("train")
+
+    def chosen(key: str) -> bool:
+        return config[key] != defaults[key] or any(each.partition(".")[0] == key for each in typed)
+
+    def refuse_unless(agrees: object, key: str) -> None:
+        require(agrees, f"{key} would do nothing: a pretrained model brings its own. Leave it out")
+
+    if chosen("decay_fit_db"):
+        refuse_unless(config["decay_fit_db"] == own["decay_fit_db"], "decay_fit_db")
+    if chosen("estimator"):
+        asked = build("estimator", config["estimator"])
+        names = [key.removeprefix("estimator.") for key in typed if key.startswith("estimator.")]
+        for name in names:
+            refuse_unless(config["estimator"].get(name) == own["estimator"].get(name, ...), f"estimator.{name}")
+        if "estimator" in typed or not names:
+            # These two are left open by default, and then agree with anything.
+            n_taps = asked.n_taps or steps.n_taps
+            whitening = steps.estimator.whitening if asked.whitening == "auto" else asked.whitening
+            same = replace(asked, n_taps=n_taps, whitening=whitening) == replace(steps.estimator, n_taps=steps.n_taps)
+            refuse_unless(same, "estimator")
+    if chosen("model"):
+        models = build_models(config).values()
+        refuse_unless(type(model) in map(type, models), "model")
+        for key in typed:
+            refuse_unless(model in models or not key.startswith("model."), key)

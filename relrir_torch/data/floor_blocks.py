@@ -1,0 +1,54 @@
+"""Folds of whole square metres of a room's floor."""
+
+import functools
+from dataclasses import dataclass
+
+import torch
+
+from relrir_torch.data.folds import floor_block_folds
+from relrir_torch.generate.fixed_room import FixedRoom
+from relrir_torch.generate.room import N_FOLDS, Room, Scenes
+from relrir_torch.randomness import Draws
+
+_ROWS_TO_FIND_BLOCKS = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class FloorBlocks(Room):
+    """A fixed room whose rows are in the fold of their floor block, so that speech clips follow the blocks too.
+
+    Attributes:
+        seed: The recipe's, which fixes the positions.
+    """
+
+    room: FixedRoom
+    seed: int
+
+    @property
+    def filter_s(self) -> float:
+        return self.room.filter_s
+
+    @property
+    def max_distance_m(self) -> float:
+        return self.room.max_distance_m
+
+    def check(self, sample_rate_hz: int, air_absorption: bool) -> None:
+        self.room.check(sample_rate_hz, air_absorption)
+
+    def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
+        return self.room.scenes(draws, sample_rate_hz, air_absorption)
+
+    def folds(self, rows: torch.Tensor) -> torch.Tensor:
+        fold_by_block = self._fold_by_block.to(rows.device)
+        positions_m = (self.room.wearables_m(Draws(self.seed, part)) for part in rows.split(_ROWS_TO_FIND_BLOCKS))
+        return torch.cat([fold_by_block[each[:, 0].long(), each[:, 1].long()] for each in positions_m])
+
+    @functools.cached_property
+    def _fold_by_block(self) -> torch.Tensor:
+        """Shape (x, y). The blocks that the first rows visit are dealt out evenly, whatever the data set's size."""
+        n_x, n_y = (int(size_m) + 1 for size_m in self.room.size_m[:2])
+        table = torch.arange(n_x * n_y).view(n_x, n_y) % N_FOLDS
+        visited_m = self.room.wearables_m(Draws(self.seed, torch.arange(_ROWS_TO_FIND_BLOCKS)))
+        x, y, _ = visited_m.long().T
+        table[x, y] = torch.from_numpy(floor_block_folds(visited_m.numpy(), self.seed))
+        return table

@@ -1,0 +1,63 @@
+"""The files that a training job leaves in its folder."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from relrir_torch.data.folds import take
+from relrir_torch.errors import InputError
+from relrir_torch.generate import Rows
+from relrir_torch.models import RirNet
+from relrir_torch.pipeline.evaluate import Evaluation
+from relrir_torch.pipeline.run_folder import RunFolder
+from relrir_torch.report.reliance import reliance
+from relrir_torch.report.run_figures import predicted_against_true
+from relrir_torch.report.style import save_figure
+from relrir_torch.report.tables import write_csv
+from relrir_torch.storage import read_json
+
+RESULTS_VERSION = 1
+_FILES = ("results.json", "config.yaml", "versions.json", "predictions.csv", "predicted_vs_true.png")
+_RELIANCE_ROWS = 1000
+
+
+def run_folder(out_dir: Path) -> RunFolder:
+    """The folder of one job."""
+    return RunFolder(out_dir, "run", _files_named_by_results, "results.json")
+
+
+def file_names(model_names: Iterable[str]) -> list[str]:
+    """What a job with these models may write, apart from weights, whose names are their hashes."""
+    return [*_FILES, *(file for name in model_names for file in (f"models/{name}/model.json", f"{name}_reliance.png"))]
+
+
+def _files_named_by_results(folder: Path) -> list[str]:
+    """A run of release 0.1.0 has no ledger, but its results say what else it wrote."""
+    try:
+        results = read_json(folder / "results.json", RESULTS_VERSION)
+        weights = (path for name in results["models"] for path in (folder / "models" / name).glob("weights-*"))
+        models = [f"models/{name}/model.json" for name in results["models"]]
+        return [*_FILES, *results["figures"], *models, *(path.relative_to(folder).as_posix() for path in weights)]
+    except (InputError, KeyError, TypeError):
+        return []
+
+
+def write_figures(folder: Path, rows: Rows, evaluation: Evaluation, title: str, sample_rate_hz: int) -> list[str]:
+    """Returns the files' names."""
+    figures = {"predicted_vs_true.png": predicted_against_true(evaluation.distance_m, evaluation.predicted_m, title)}
+    for name, model in evaluation.first_models.items():
+        if isinstance(model, RirNet):
+            test = take(rows, evaluation.tested[evaluation.run == 0][:_RELIANCE_ROWS])
+            figures[f"{name}_reliance.png"] = reliance(model, test, sample_rate_hz)
+    for name, figure in figures.items():
+        save_figure(figure, folder / name)
+    return list(figures)
+
+
+def write_predictions(folder: Path, rows: Rows, evaluation: Evaluation) -> None:
+    """Each tested position, with every method's answer."""
+    columns = {"row": rows["row"][evaluation.tested], "run": evaluation.run}
+    columns |= dict(zip(("x_m", "y_m", "z_m"), rows["position_m"][evaluation.tested].T, strict=True))
+    columns |= {"distance_m": evaluation.distance_m} | {f"{k}_m": v for k, v in evaluation.predicted_m.items()}
+    for name, ends_m in evaluation.interval_m.items():
+        columns |= {f"{name}_low_m": ends_m[:, 0], f"{name}_high_m": ends_m[:, 1]}
+    write_csv(folder / "predictions.csv", list(columns), zip(*columns.values(), strict=True))

@@ -1,0 +1,94 @@
+"""A job's output folder, in which a new run replaces the earlier one whole, and nothing else."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from relrir_torch.errors import InputError, require
+from relrir_torch.storage import file_sha256, read_json, write_json
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    """Writes files into `folder`, and keeps their hashes in a ledger, by which it knows them again.
+
+    Args:
+        folder: It may hold other files, which are left alone.
+        kind: Names the ledger, so that a job and a sweep can share a folder.
+        unlisted: Finds an earlier run's files in a folder that has no ledger.
+        last: The file that says that a run is finished. It is written last and removed first.
+    """
+
+    def __init__(self, folder: Path, kind: str, unlisted: Callable[[Path], Iterable[str]], last: str) -> None:
+        self.folder, self._unlisted, self._last = folder, unlisted, last
+        self._ledger, self._replaced = folder / f".{kind}_files.json", folder / f".replaced_{kind}"
+        self._hashes: dict[str, str] = {}
+
+    def check(self, names: Iterable[str], force: bool) -> None:
+        """Raise if writing these files would replace any that an earlier run did not write as they are."""
+        own = self._own_files()
+        for name in names:
+            path = self.folder / name
+            for parent in path.parents:
+                require(parent.is_dir() or not parent.exists(), f"{parent} is a file, where the run needs a folder")
+            require(not path.is_dir(), f"{path} is a folder, where the run needs a file")
+            require(
+                force or name in own or not path.exists(),
+                f"{path} was not written by an earlier run, or was changed since: "
+                "choose another out_dir, or add force=true to replace it",
+            )
+
+    def start(self, forced: Iterable[str] = ()) -> None:
+        """Take the earlier run away, so that nothing of it can pass for a result of this one.
+
+        If it was finished, it is kept in a hidden folder until this run is finished too. The
+        files in `forced` go with it, whoever wrote them.
+        """
+        own = self._own_files() | set(filter(self._holds, forced))
+        keep = self._last in own
+        if keep:
+            shutil.rmtree(self._replaced, ignore_errors=True)
+        if own:
+            self._write_ledger({name: file_sha256(self.folder / name) for name in own})
+        for name in sorted(own, key=lambda name: name != self._last):
+            path, kept = self.folder / name, self._replaced / name
+            if keep:
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(kept)
+            else:
+                path.unlink()
+            for parent in Path(name).parents[:-1]:
+                with contextlib.suppress(OSError):  # it still holds other files
+                    (self.folder / parent).rmdir()
+        self._write_ledger({})
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Path]:
+        """An empty folder to write into. If the block succeeds, its files move to the same places in `folder`."""
+        with tempfile.TemporaryDirectory(".partial", ".", self.folder) as name:
+            yield (staging := Path(name))
+            files = {path.relative_to(staging).as_posix(): path for path in staging.rglob("*") if path.is_file()}
+            self._write_ledger(self._hashes | {name: file_sha256(path) for name, path in files.items()})
+            for name in sorted(files, key=lambda name: name == self._last):
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                files[name].replace(self.folder / name)
+        if self._last in files:
+            shutil.rmtree(self._replaced, ignore_errors=True)
+
+    def _write_ledger(self, hashes: dict[str, str]) -> None:
+        self._hashes = hashes
+        write_json(self._ledger, {"sha256": hashes}, FORMAT_VERSION)
+
+    def _own_files(self) -> set[str]:
+        try:
+            hashes = read_json(self._ledger, FORMAT_VERSION)["sha256"]
+        except (InputError, KeyError):
+            return {name for name in self._unlisted(self.folder) if self._holds(name)}
+        return {name for name in hashes if self._holds(name) and file_sha256(self.folder / name) == hashes[name]}
+
+    def _holds(self, name: str) -> bool:
+        """Names are read from files that anyone may have edited, so they must not lead out of the folder."""
+        return not Path(name).is_absolute() and ".." not in Path(name).parts and (self.folder / name).is_file()
