@@ -1,10 +1,12 @@
 """Small simulated scenes that many tests share."""
 
 import torch
+from scipy.io import wavfile
 
 from relrir_torch.dsp import convolve
 from relrir_torch.generate import (
     CONSUMER,
+    PAPER_ROOMS,
     Devices,
     FixedRoom,
     FurnishedRooms,
@@ -31,8 +33,23 @@ def tiny_recipe(**changes):
     return Recipe(**{"room": TINY_ROOM, "signal": WhiteNoise(duration_s=1), "estimator": Wiener()} | changes)
 
 
-def pinned_recipes(corpus):
-    """Every kind of simulated room, signal, estimator and device."""
+def measured_rooms(folder):
+    """Three rooms of one made-up response each: a pulse, then decaying noise."""
+    from relrir_torch.data.measured import MeasuredRooms  # the GPU tests run without the sound-file packages
+
+    lines = ["file,room,distance_m"]
+    for room in range(3):
+        taps = 0.02 * noise(0.2, room) * torch.exp(-torch.arange(3200) / 400)
+        taps[0] = 0.5
+        samples = (torch.nn.functional.pad(taps, (47 * (room + 1), 0)) * 1024).round() * 32
+        wavfile.write(folder / f"{room}.wav", RATE, samples.short().numpy())
+        lines.append(f"{room}.wav,room {room},{room + 1}")
+    (folder / "rooms.csv").write_text("\n".join(lines))
+    return MeasuredRooms(manifest=folder / "rooms.csv")
+
+
+def pinned_recipes(corpus, folder):
+    """Every kind of room, signal, estimator and device."""
     three_s = WhiteNoise(duration_s=3)
     return {
         "ipnlms": tiny_recipe(estimator=Ipnlms()),
@@ -43,6 +60,11 @@ def pinned_recipes(corpus):
         "furnished": tiny_recipe(room=FurnishedRooms(), signal=three_s),
         "consumer": tiny_recipe(devices=CONSUMER, signal=WhiteNoise()),
         "talker": tiny_recipe(devices=Devices(talker_db=-10, talker_corpus=corpus, near_played_share=0.5)),
+        "nlms": tiny_recipe(estimator=Ipnlms(alpha=-1)),
+        "emphasis": tiny_recipe(estimator=Wiener(whitening="emphasis")),
+        "measured": tiny_recipe(room=measured_rooms(folder), signal=three_s),
+        "speech_ipnlms": tiny_recipe(signal=Speech(corpus=corpus, duration_s=5), estimator=Ipnlms()),
+        **{name: Recipe(room=room) for name, room in PAPER_ROOMS.items()},
     }
 
 

@@ -1,7 +1,7 @@
 """One shard: fifty rows in an .npz file, whose ZIP checksums expose damage."""
 
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,16 @@ SHARD_ROWS = 50
 def shard_rows(shard: int) -> range:
     """The indices of a shard's rows."""
     return range(shard * SHARD_ROWS, (shard + 1) * SHARD_ROWS)
+
+
+def shard_path(folder: Path, shard: int) -> Path:
+    """Where a data set's folder holds a shard."""
+    return folder / f"{shard:05d}.npz"
+
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """Stack tables that have the same columns."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def write_shard(path: Path, rows: Rows, key: str, made_on: str) -> None:

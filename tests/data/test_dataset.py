@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import time
@@ -9,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 
+from relrir_torch.data import builder, feature_table
 from relrir_torch.data import dataset as module
-from relrir_torch.data import feature_table
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.folds import floor_block_folds, split_for_run
 from relrir_torch.errors import InputError
@@ -86,7 +87,7 @@ def test_damaged_shards_are_rebuilt(tmp_path, whole):
     ],
 )
 def test_large_batches_span_shards_and_shrink_when_memory_runs_out(tmp_path, whole, monkeypatch, failure):
-    generate_rows, sizes = module.generate_rows, []
+    generate_rows, sizes = builder.generate_rows, []
 
     def cramped(recipe, rows, device):
         sizes.append(len(rows))
@@ -95,7 +96,7 @@ def test_large_batches_span_shards_and_shrink_when_memory_runs_out(tmp_path, who
         return generate_rows(recipe, rows, device)
 
     monkeypatch.setattr(module, "CPU_BATCH_ROWS", 150)
-    monkeypatch.setattr(module, "generate_rows", cramped)
+    monkeypatch.setattr(builder, "generate_rows", cramped)
     np.testing.assert_allclose(made(tmp_path, 150).load()["drr_db"], whole["drr_db"][:150], atol=1e-3)
     assert sizes == [150, 75, 75]
 
@@ -108,7 +109,7 @@ def test_other_errors_and_a_single_row_that_does_not_fit_are_raised(tmp_path, mo
         sizes.append(len(rows))
         raise RuntimeError(message)
 
-    monkeypatch.setattr(module, "generate_rows", failing)
+    monkeypatch.setattr(builder, "generate_rows", failing)
     with pytest.raises(RuntimeError, match=message):
         made(tmp_path, 50)
     assert sizes == [10, 5, 2, 1][:n_tries]
@@ -158,3 +159,32 @@ def test_feature_tables_return_what_they_were_given(tmp_path, whole):
     path.write_bytes(path.read_bytes()[:-50])
     with pytest.raises(InputError, match="not a readable feature table"):
         feature_table.read_table(path)
+
+
+def test_the_terminal_says_how_many_rows_came_from_the_cache(tmp_path, capsys):
+    made(tmp_path, 30)
+    assert "0 of 30 rows came from the cache" in capsys.readouterr().err
+    assert Dataset(tiny_recipe(), 70, tmp_path).generate() == 50
+    assert "50 of 70 rows came from the cache" in capsys.readouterr().err
+
+
+def test_a_complete_cache_is_only_read_and_may_be_named_by_a_tilde(tmp_path, monkeypatch):
+    def contents():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    made(tmp_path / "cache", 50)
+    before = contents()
+    assert len(made("~/cache", 50).load()["row"]) == 50 and contents() == before
+
+
+def test_a_shard_and_a_table_of_the_first_release_open_with_the_same_numbers(tmp_path):
+    stored = Path(__file__).parents[1] / "stored/version_1"
+    dataset = Dataset(tiny_recipe(), 50, shutil.copytree(stored / "cache", tmp_path / "cache"))
+    assert dataset.generate() == 0
+    rows, (table, about) = dataset.load(), feature_table.read_table(stored / "tiny.white.parquet")
+    assert about["recipe"] == dataset.identity
+    assert_same(table, {name: rows[name] for name in feature_table.COLUMNS})
+    for name, column in made(tmp_path / "new", 50).load(feature_table.COLUMNS).items():
+        np.testing.assert_allclose(column, table[name], atol=2e-3, err_msg=name)

@@ -1,0 +1,92 @@
+"""Making shards under one lock file each, so that runs which share a cache share the work."""
+
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from relrir_torch.data.shards import SHARD_ROWS, is_intact, join_rows, shard_path, shard_rows, write_shard
+from relrir_torch.generate.batching import GPU_BATCHES_IN_FLIGHT, is_out_of_memory
+from relrir_torch.generate.recipe import Recipe
+from relrir_torch.generate.rows import Rows, generate_rows
+from relrir_torch.threads import map_rows, serial_torch
+
+
+class ShardBuilder:
+    """Fills a data set's folder, whose name is its key. `batch_rows` halves when memory runs out."""
+
+    def __init__(self, recipe: Recipe, folder: Path, device: torch.device, batch_rows: int, bar: tqdm) -> None:
+        self.recipe, self.folder, self.device, self.batch_rows, self.bar = recipe, folder, device, batch_rows, bar
+        self.made_on = f"{device} ({recipe.estimator.backend_name(device, recipe.n_taps)})"
+        self.stop = threading.Event()
+        self.made: list[int] = []
+
+    def build(self, shards: list[int]) -> list[int]:
+        """See that these shards exist. Returns those that this run made, and no other."""
+        with serial_torch() as n_threads:
+            if self.device.type == "cuda" and len(shards) * SHARD_ROWS > self.batch_rows:
+                # torch loads some CUDA libraries at their first use, which fails if two threads get there at once.
+                generate_rows(self.recipe, shard_rows(shards[0])[:1], self.device)
+            # First what nobody else is making; then wait for the rest, and make it if they died.
+            for wait in (False, True):
+                size = max(self.batch_rows // SHARD_ROWS, 1)
+                groups = [shards[start : start + size] for start in range(0, len(shards), size)]
+                left = map_rows(
+                    lambda index, groups=groups, wait=wait: self._build_group(groups[index], wait),  # type: ignore[misc]
+                    len(groups),
+                    n_threads if self.device.type == "cpu" else GPU_BATCHES_IN_FLIGHT,
+                    on_failure=self.stop.set,
+                )
+                shards = [shard for group in left for shard in group]
+        return self.made
+
+    def _build_group(self, shards: list[int], wait: bool) -> list[int]:
+        """Returns the shards that another run holds."""
+        torch.set_num_threads(1)  # each new thread starts with MKL's own default
+        with ExitStack() as locks:
+            held = [shard for shard in shards if self._lock(shard, locks, wait)]
+            todo = [shard for shard in held if not is_intact(shard_path(self.folder, shard), self.folder.name, shard)]
+            self.bar.update((len(held) - len(todo)) * SHARD_ROWS)
+            indices = [row for shard in todo for row in shard_rows(shard)]
+            parts = []
+            while indices and not self.stop.is_set():
+                if rows := self._generate(indices[: self.batch_rows]):
+                    parts.append(rows)
+                    self.bar.update(len(rows["row"]))
+                    indices = indices[len(rows["row"]) :]
+            if todo and not indices:
+                self._write(todo, join_rows(parts))
+        return [shard for shard in shards if shard not in held]
+
+    def _generate(self, indices: list[int]) -> Rows | None:
+        """These rows, or None after halving the batch because they did not fit in memory."""
+        try:
+            return generate_rows(self.recipe, indices, self.device)
+        except RuntimeError as error:
+            if len(indices) == 1 or not is_out_of_memory(error):
+                raise
+        self.batch_rows = min(self.batch_rows, len(indices) // 2)
+        if self.device.type == "cuda":
+            # cuFFT allocates outside torch's pool, so what the failed batch held must go back to the driver.
+            torch.cuda.empty_cache()
+        return None
+
+    def _lock(self, shard: int, locks: ExitStack, wait: bool) -> bool:
+        lock = FileLock(self.folder / "locks" / f"{shard:05d}")
+        while not self.stop.is_set():
+            try:
+                locks.enter_context(lock.acquire(timeout=1 if wait else 0))
+                return True
+            except Timeout:
+                if not wait:
+                    break
+        return False
+
+    def _write(self, shards: list[int], rows: Rows) -> None:
+        for place, shard in enumerate(shards):
+            own = {name: column[place * SHARD_ROWS :][:SHARD_ROWS] for name, column in rows.items()}
+            write_shard(shard_path(self.folder, shard), own, self.folder.name, self.made_on)
+            self.made.append(shard)

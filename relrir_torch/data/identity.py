@@ -1,0 +1,53 @@
+"""What decides whether stored rows may stand for a recipe's."""
+
+import hashlib
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from relrir_torch.errors import InputError
+from relrir_torch.generate.recipe import Recipe
+from relrir_torch.generate.room import N_FOLDS
+from relrir_torch.generate.rows import generate_rows
+from relrir_torch.storage import fingerprint
+from relrir_torch.threads import serial_torch
+
+
+def rows_identity(recipe: Recipe) -> dict[str, Any]:
+    """The recipe's identity and, if it runs a user's own code, a hash of the first rows as that code makes them now.
+
+    Only running such code shows what it reads from files. Since the hash is part of the key, rows from before and
+    after a change lie in separate folders: they cannot mix, and no run has to delete what another is reading.
+    """
+    identity = recipe.identity()
+    return identity | {"first_rows": _first_rows_fingerprint(recipe)} if recipe.has_own_code else identity
+
+
+def _first_rows_fingerprint(recipe: Recipe) -> str:
+    """One batch on one thread of the CPU rounds the same way each time, whichever device makes the data set."""
+    try:
+        device = recipe.estimator.choose_device("cpu", recipe.n_taps)
+    except InputError:  # its kernel needs a GPU
+        device = recipe.estimator.choose_device("auto", recipe.n_taps)
+    with serial_torch(), _seeded_generators():
+        rows = generate_rows(recipe, range(N_FOLDS), device)
+    return fingerprint({name: hashlib.sha256(column.tobytes()).hexdigest() for name, column in rows.items()})
+
+
+@contextmanager
+def _seeded_generators() -> Iterator[None]:
+    """Code that draws from the global generators, instead of `Draws`, then keeps its key too."""
+    states = torch.get_rng_state(), np.random.get_state(), random.getstate()
+    torch.default_generator.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+    try:
+        yield
+    finally:
+        torch.set_rng_state(states[0])
+        np.random.set_state(states[1])
+        random.setstate(states[2])
