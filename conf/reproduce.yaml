@@ -9,7 +9,7 @@ signals: [white, speech]
 signal:
   corpus: null # a folder, or ljspeech; null is the built-in synthetic sample
 overrides: [] # passed to every condition, as for train: "overrides=['snr_db=20']"
-tables: null # a folder of feature tables to start from, instead of generating; its extras come along
+tables: null # a folder of feature tables to start from, instead of generating, so without overrides; its extras come along
 extras: [] # any of sabine and inaudible, each at 2,000 positions at most, and differences
 ablation_runs: 1
 seed: 0
@@ -22,4 +22,4 @@ hydra:
     name: reproduce
   output_subdir: null
   run:
-    dir: ${out_dir}
+    dir: ${relrir.folder:${out_dir}}

@@ -1,10 +1,13 @@
 """`relrir reproduce` and `scripts/reproduce.py`."""
 
+import re
 from pathlib import Path
 
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from relrir_torch.cli.config import (
+    Config,
     build_models,
     build_recipe,
     cache_dir,
@@ -18,6 +21,24 @@ from relrir_torch.cli.launch import job_dir, launch
 from relrir_torch.errors import require
 from relrir_torch.generate import Recipe
 from relrir_torch.pipeline.reproduce import Reproduction, run_reproduction, summary_text
+from relrir_torch.pipeline.table_folder import table_paths
+
+# What `overrides` may set. The rest of a condition comes from this command's own keys.
+_SCENE_KEY = re.compile(r"room\..+|signal\.(?!corpus$).+|(estimator|devices)(\..+)?|snr_db|decay_fit_db|simulator")
+
+
+def _key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _refuse_idle_settings(config: Config, signals: tuple[str, ...], overrides: tuple[str, ...]) -> None:
+    for key in map(_key, overrides):
+        require(_SCENE_KEY.fullmatch(key), f"{key} would do nothing in overrides, which only change the scene")
+    if config["tables"]:
+        require(not overrides, "overrides would do nothing with tables=, whose rows are already made")
+        for key in map(_key, HydraConfig.get().overrides.task):
+            idle = key == "n_positions" or (key == "signal.corpus" and "speech" not in signals)
+            require(not idle, f"{key} would do nothing with tables=, whose rows are already made and read whole")
 
 
 def reproduce(composed: DictConfig) -> None:
@@ -30,25 +51,28 @@ def reproduce(composed: DictConfig) -> None:
         set(extras) <= {"sabine", "inaudible", "differences"},
         "extras may hold sabine, inaudible and differences",
     )
+    _refuse_idle_settings(config, signals, overrides)
+    tables_dir = Path(str(config["tables"])).expanduser() if config["tables"] else None
 
     def recipe(room: str, signal: str, *more: str) -> Recipe:
+        if tables_dir and room == "fixed":  # it has no size of its own; any of the paper's rooms takes its table
+            room = "small"
         condition = compose("generate", [f"room={room}", f"signal={signal}", *more, *overrides])
         condition["signal"] |= config["signal"]
         return build_recipe(condition | pick(config, "seed", "cache_dir"))
 
     conditions = {f"{room}.{signal}": recipe(room, signal) for signal in signals for room in rooms}
-    tables_dir = Path(str(config["tables"])) if config["tables"] else None
     offered: dict[str, tuple[str, ...]] = {f"{room}.inaudible": ("inaudible", room, "inaudible") for room in rooms}
     offered |= {f"sabine.{name}": ("sabine", *name.split("."), "room.t60_model=sabine") for name in conditions}
     further = {
         name: recipe(*words)
         for name, (extra, *words) in offered.items()
-        if extra in extras or (tables_dir and (tables_dir / f"{name}.parquet").is_file())
+        if extra in extras or (tables_dir and table_paths(tables_dir, name))
     }
     job = construct(
         Reproduction,
         "",
-        pick(config, "n_positions", "n_runs", "ablation_runs", "device"),
+        pick(config, "n_runs", "ablation_runs", "device") | ({} if tables_dir else pick(config, "n_positions")),
         conditions=conditions,
         further=further,
         models=build_models(config),

@@ -43,5 +43,5 @@ def read_table(path: Path) -> tuple[Rows, dict[str, Any]]:
         check_version(path, about.pop("format_version"), FORMAT_VERSION)
         rows = {name: np.array(table[name]) for name in ("fold", *_SCALARS)}
         return rows | {"position_m": np.stack([table[axis] for axis in _AXES], -1)}, about
-    except (OSError, pa.ArrowException, KeyError, TypeError) as error:
+    except (OSError, pa.ArrowException, KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a readable feature table ({error!r})") from error

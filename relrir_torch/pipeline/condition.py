@@ -35,7 +35,6 @@ def condition_statistics(
     split = split_for_run(rows["fold"], 0)
     train, shown = take(rows, split.train), take(rows, np.flatnonzero(split.test)[:_SHAP_ROWS])
     papers = {name: m for name, m in evaluation.first_models.items() if isinstance(m, Xgboost | DenseNetwork)}
-    ablation_runs = min(ablation_runs, n_runs)
     ablations: dict[str, dict] = {}
     for name, fitted in papers.items():
         with_pct = evaluation.errors_pct(name)[evaluation.run < ablation_runs]

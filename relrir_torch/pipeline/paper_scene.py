@@ -3,8 +3,11 @@
 from typing import Any
 
 from relrir_torch.generate import PAPER_ROOMS, InaudibleProbe, Recipe, Speech, WhiteNoise
+from relrir_torch.generate.signals import Signal
+from relrir_torch.identify import Ipnlms
 from relrir_torch.report import paper
 
+_SIGNALS: dict[str, type[Signal]] = {kind.__name__: kind for kind in (WhiteNoise, Speech, InaudibleProbe)}
 # The paper does not say how its walls follow from the T60, and it used gpuRIR.
 _FREE_ROOM_SETTINGS = ("t60_model", "simulator")
 
@@ -21,19 +24,18 @@ def paper_scene(identity: dict[str, Any]) -> tuple[str, str] | None:
     Every setting must be as docs/settings.md gives it, except the seed, the corpus, the simulator and the
     formula for the walls.
     """
-    # No corpus is read: only the settings are compared.
-    signals = WhiteNoise(), Speech(corpus=None), InaudibleProbe()  # type: ignore[arg-type]
+    kind = identity["signal"].get("kind")
+    if kind not in _SIGNALS or not isinstance(identity["room"], dict):  # measured rooms are only a hash
+        return None
+    signal = _SIGNALS[kind]
     for room in PAPER_ROOMS.values():
-        for signal in signals:
-            if _is_kind(identity["signal"], signal) and _is_kind(identity["room"], room):
-                papers = Recipe(room=room, signal=signal)
-                if _scene(identity, papers.n_taps) == _scene(papers.identity(), papers.n_taps):
-                    return room.name, signal.name
+        # Noise stands in for speech here, which would need a corpus.
+        played = InaudibleProbe() if signal is InaudibleProbe else WhiteNoise()
+        recipe = Recipe(room=room, signal=played, estimator=Ipnlms().resolved(speech=signal is Speech))
+        papers = recipe.identity() | {"signal": {"kind": kind, "duration_s": signal.duration_s}}
+        if _scene(identity, recipe.n_taps) == _scene(papers, recipe.n_taps):
+            return room.name, signal.name
     return None
-
-
-def _is_kind(description: Any, example: object) -> bool:
-    return isinstance(description, dict) and description.get("kind") == type(example).__name__
 
 
 def _scene(identity: dict[str, Any], default_n_taps: int) -> dict[str, Any]:

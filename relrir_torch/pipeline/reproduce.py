@@ -2,10 +2,10 @@
 
 import functools
 import hashlib
+import re
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,35 +13,40 @@ import torch
 
 from relrir_torch import environment
 from relrir_torch.data import feature_table
-from relrir_torch.data.dataset import Dataset, join_rows
+from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.folds import take
 from relrir_torch.device import resolve_device, triton_obstacle
-from relrir_torch.errors import InputError, require
-from relrir_torch.generate import FixedRoom, Recipe, Rows, Speech
-from relrir_torch.generate.recipe import GENERATOR_VERSION
+from relrir_torch.errors import require
+from relrir_torch.generate import FixedRoom, Recipe, Speech
 from relrir_torch.generate.room import N_FOLDS
 from relrir_torch.models import Model
 from relrir_torch.pipeline.condition import condition_statistics
 from relrir_torch.pipeline.convergence import convergence
 from relrir_torch.pipeline.differences import explain_differences
-from relrir_torch.pipeline.train import MIN_POSITIONS, RESULTS_VERSION, describe_signal, paper_models
+from relrir_torch.pipeline.earlier_reports import keeping_earlier
+from relrir_torch.pipeline.paper_scene import paper_scene
+from relrir_torch.pipeline.reuse import remembered, result_key
+from relrir_torch.pipeline.table_folder import Table, extended_table, find_table
+from relrir_torch.pipeline.train import MIN_POSITIONS, RESULTS_VERSION, paper_models
 from relrir_torch.report import paper
 from relrir_torch.report.paper_page import write_paper_page
 from relrir_torch.report.tables import text_table
-from relrir_torch.storage import fingerprint, read_json, write_json
+from relrir_torch.storage import write_json
 
+DEFAULT_POSITIONS = 2000
 FURTHER_POSITIONS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reproduction:
-    """A reproduction. It resumes from whatever an earlier one left in `out_dir` and the cache.
+    """A reproduction. It resumes from whatever an earlier one left in `out_dir` and the cache, and destroys none of it.
 
     Attributes:
         conditions: Recipes by "room.signal", which get every statistic.
         further: Recipes that get their errors only, at 2,000 positions at most.
+        n_positions: Rows of each condition. None is 2,000, or the whole of each table in `tables_dir`.
         ablation_runs: Monte Carlo runs whose test errors go into the t-tests.
-        tables_dir: Read `<name>.parquet` from here, whole, instead of generating.
+        tables_dir: Read the tables from here instead of generating them; see `find_table`.
         differences: Also run `explain_differences`.
     """
 
@@ -50,7 +55,7 @@ class Reproduction:
     cache_dir: Path
     further: Mapping[str, Recipe] = field(default_factory=dict)
     models: Mapping[str, Model] = field(default_factory=paper_models)
-    n_positions: int = 2000
+    n_positions: int | None = None
     n_runs: int = 3
     ablation_runs: int = 1
     tables_dir: Path | None = None
@@ -58,117 +63,114 @@ class Reproduction:
     device: str = "auto"
 
     def __post_init__(self) -> None:
+        for name in ("out_dir", "cache_dir", "tables_dir"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, Path(getattr(self, name)).expanduser())
         resolve_device(self.device)
         require(self.conditions, "there is no room or no signal to reproduce")
-        require(self.n_positions >= MIN_POSITIONS, f"n_positions must be at least {MIN_POSITIONS}")
-        require(
-            1 <= self.n_runs <= N_FOLDS and self.ablation_runs >= 1,
-            "n_runs must be 1 to 10, ablation_runs at least 1",
-        )
+        if self.n_positions is not None:
+            require(self.n_positions >= MIN_POSITIONS, f"n_positions must be at least {MIN_POSITIONS}")
+            require(not self.tables_dir, "n_positions would do nothing with tables, which are read whole")
+        require(1 <= self.n_runs <= N_FOLDS, f"n_runs must be 1 to {N_FOLDS}, got {self.n_runs}")
+        require(1 <= self.ablation_runs <= self.n_runs, f"ablation_runs must be 1 to n_runs, got {self.ablation_runs}")
         for name, model in self.models.items():
             require(
                 set(model.columns) <= set(feature_table.COLUMNS),
                 f"{name} needs more than the feature tables hold",
             )
-        for name, recipe in {**self.conditions, **self.further}.items():
+        for name in self.conditions:
+            require(re.fullmatch(r"[^./]+\.[^./]+", name), f"a condition is named room.signal, not {name!r}")
+        for name, recipe in self.recipes.items():
             require(isinstance(recipe.room, FixedRoom), f"{name} is not one fixed room")
             if self.tables_dir:
-                require(
-                    (self.tables_dir / f"{name}.parquet").is_file(),
-                    f"{self.tables_dir} has no {name}.parquet",
-                )
+                self.table(name)
             else:
                 recipe.estimator.choose_device(self.device, recipe.n_taps)
 
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        """The conditions, and then the further ones."""
+        return {**self.conditions, **self.further}
 
-def _table(job: Reproduction, name: str, recipe: Recipe) -> tuple[Rows, dict[str, Any]]:
-    if job.tables_dir:
-        return feature_table.read_table(job.tables_dir / f"{name}.parquet")
-    n_positions = job.n_positions if name in job.conditions else min(job.n_positions, FURTHER_POSITIONS)
-    path = job.out_dir / "tables" / f"{name}.parquet"
-    _extend_table(path, recipe, n_positions, job)
-    rows, about = feature_table.read_table(path)
-    return take(rows, slice(n_positions)), about
-
-
-def _extend_table(path: Path, recipe: Recipe, n_positions: int, job: Reproduction) -> None:
-    """Generate only the rows that the table lacks. It stands for hours of work, and may outlive the cache."""
-    parts, made_on = [], set()
-    with suppress(InputError):  # absent or damaged
-        rows, about = feature_table.read_table(path)
-        if about["recipe"] == recipe.identity():
-            parts, made_on = [rows], set(about.get("made_on", ["not recorded"]))
-    n_kept = sum(len(part["fold"]) for part in parts)
-    if n_kept >= n_positions:
-        return
-    dataset = Dataset(recipe, n_positions, job.cache_dir, skip=n_kept)
-    dataset.generate(recipe.estimator.choose_device(job.device, recipe.n_taps))
-    added = dataset.load([*feature_table.COLUMNS, "made_on"])
-    made_on.update(added.pop("made_on").tolist())
-    about = {**describe_signal(recipe), "recipe": recipe.identity(), "made_on": sorted(made_on)}
-    feature_table.write_table(path, join_rows([*parts, added]), about)
-
-
-def _remembered(path: Path, inputs: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """`compute()`, unless `path` holds its result for the same inputs and library versions."""
-    key = fingerprint([inputs, environment.versions()])
-    if path.is_file() and (stored := read_json(path, RESULTS_VERSION))["key"] == key:
-        return stored["result"]
-    write_json(path, {"key": key, "result": (result := compute())}, RESULTS_VERSION)
-    return result
+    def table(self, name: str) -> Table:
+        """A condition's rows, which are generated unless a table holds them."""
+        recipe = self.recipes[name]
+        if self.tables_dir:
+            table = find_table(self.tables_dir, name, recipe)
+            if isinstance(recipe.signal, Speech) and not (recipe.signal.corpus.synthetic or self.differences):
+                require(
+                    table.identity["signal"].get("corpus") == recipe.identity()["signal"]["corpus"],
+                    f"signal.corpus would do nothing, since {table.path} was made from {table.about.get('corpus')}",
+                )
+            return table
+        n_positions = self.n_positions or DEFAULT_POSITIONS
+        n_positions = n_positions if name in self.conditions else min(n_positions, FURTHER_POSITIONS)
+        table = extended_table(self.out_dir / "tables", name, Dataset(recipe, n_positions, self.cache_dir), self.device)
+        return replace(table, rows=take(table.rows, slice(n_positions)))
 
 
 def run_reproduction(job: Reproduction) -> dict[str, dict[str, Any]]:
     """Write `report.html`, `paper.json` and the feature tables. Returns each condition's statistics."""
-    device, recipes = resolve_device(job.device), {**job.conditions, **job.further}
-    seed = next(iter(recipes.values())).seed
-    tables = {name: _table(job, name, recipe) for name, recipe in recipes.items()}
-    settings = {name: [type(model).__name__, model.settings] for name, model in job.models.items()}
+    device, seed = resolve_device(job.device), next(iter(job.conditions.values())).seed
+    tables = {name: job.table(name) for name in job.recipes}
     statistics = {}
-    for number, (name, (rows, about)) in enumerate(tables.items(), 1):
-        print(f"Statistics {number}/{len(tables)}: {name}", file=sys.stderr)
-        runs = job.n_runs, job.ablation_runs if name in job.conditions else 0
-        compute = functools.partial(condition_statistics, rows, job.models, *runs, device, seed)
-        inputs = [{key: hashlib.sha256(column.data).hexdigest() for key, column in rows.items()}, settings, runs, seed]
-        statistics[name] = about | _remembered(job.out_dir / "statistics" / f"{name}.json", inputs, compute)
+    for number, (name, table) in enumerate(tables.items(), 1):
+        print(f"Statistics {number}/{len(tables)}: {name}, from {table.path}", file=sys.stderr)
+        statistics[name] = _statistics(job, name, table, device, seed)
     # The figures below run the default IPNLMS whatever the conditions do, so they follow its kernel.
     figures_device = torch.device("cpu") if device.type == "cpu" or triton_obstacle(device) else device
-    differences = None
-    if job.differences:
-        corpus = next((each.signal.corpus for each in recipes.values() if isinstance(each.signal, Speech)), None)
-        compute = functools.partial(explain_differences, job.cache_dir, figures_device, seed, corpus)
-        inputs = [GENERATOR_VERSION, seed, corpus and corpus.fingerprint]
-        differences = _remembered(job.out_dir / "statistics" / "differences.json", inputs, compute)
+    differences = _differences(job, figures_device, seed) if job.differences else None
+    curves, hardware = convergence(figures_device, seed), environment.hardware(device)
 
-    headline: dict[str, Any] = {"hardware": environment.hardware(device), "versions": environment.versions()}
+    content = {"hardware": hardware, "versions": environment.versions(), **_headline(statistics)}
+    with keeping_earlier(job.out_dir) as new:
+        write_json(new / "paper.json", content | ({"differences": differences} if differences else {}), RESULTS_VERSION)
+        write_paper_page(new / "report.html", statistics, curves, differences, hardware)
+    return statistics
+
+
+def _statistics(job: Reproduction, name: str, table: Table, device: torch.device, seed: int) -> dict[str, Any]:
+    runs = job.n_runs, job.ablation_runs if name in job.conditions else 0
+    columns = {column: hashlib.sha256(values.data).hexdigest() for column, values in table.rows.items()}
+    key = result_key([columns, list(job.models), runs, seed, device.type], job.models.values())
+    compute = functools.partial(condition_statistics, table.rows, job.models, *runs, device, seed)
+    about = table.about | {"table": table.path.name, "paper_scene": paper_scene(table.identity)}
+    return about | remembered(job.out_dir / "statistics", name, key, compute)
+
+
+def _differences(job: Reproduction, device: torch.device, seed: int) -> dict[str, Any]:
+    corpus = next((each.signal.corpus for each in job.recipes.values() if isinstance(each.signal, Speech)), None)
+    key = result_key([seed, corpus and corpus.fingerprint, device.type])
+    compute = functools.partial(explain_differences, job.cache_dir, device, seed, corpus)
+    return remembered(job.out_dir / "statistics", "differences", key, compute)
+
+
+def _headline(statistics: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Each condition's size, source and errors, nested by the parts of its name."""
+    headline: dict[str, Any] = {}
     for name, result in statistics.items():
         node = functools.reduce(lambda parent, part: parent.setdefault(part, {}), name.split("."), headline)
-        node |= {key: result[key] for key in ("n_positions", "n_runs", "corpus", "synthetic_speech") if key in result}
+        facts = "n_positions", "n_runs", "table", "corpus", "synthetic_speech"
+        node |= {key: result[key] for key in facts if key in result}
         node |= {
             method: {k: error[k] for k in ("mean", "variance")}
             for method, error in result["relative_error_pct"].items()
         }
-    write_json(
-        job.out_dir / "paper.json",
-        headline | ({"differences": differences} if differences else {}),
-        RESULTS_VERSION,
-    )
-    write_paper_page(
-        job.out_dir / "report.html", statistics, convergence(figures_device, seed), differences, headline["hardware"]
-    )
-    return statistics
+    return headline
 
 
 def summary_text(statistics: dict[str, dict[str, Any]]) -> str:
-    """Mean relative errors by condition, with the paper's in brackets."""
+    """Mean relative errors by condition, with the paper's in brackets where the scene is the paper's."""
     methods = list(next(iter(statistics.values()))["relative_error_pct"])
-    rows = []
+    rows, title = [], "Mean relative error in %"
     for name, result in statistics.items():
-        papers = paper.errors_pct(*name.split(".")[-2:])
+        papers = paper.errors_pct_beside(result)
         cells = [
             f"{result['relative_error_pct'][method]['mean']:.2f}"
             + (f" ({papers[method]['mean']})" if method in papers else "")
             for method in methods
         ]
         rows.append([name, result["n_positions"], *cells])
-    return "Mean relative error in % (the paper's)\n\n" + text_table(["condition", "positions", *methods], rows)
+    if any(map(paper.errors_pct_beside, statistics.values())):
+        title += " (the paper's)"
+    return f"{title}\n\n" + text_table(["condition", "positions", *methods], rows)

@@ -1,5 +1,7 @@
 """The figures that Nespoli, Barreda and Naylor (2022) report."""
 
+from typing import Any
+
 ROOMS = ("small", "medium", "large")
 SIGNALS = ("white", "speech")
 
@@ -34,8 +36,13 @@ def errors_pct(room: str, signal: str) -> dict[str, dict[str, float]]:
     }
 
 
+def errors_pct_beside(statistics: dict[str, Any]) -> dict[str, dict[str, float]]:
+    """`errors_pct` for a condition's statistics; empty unless their `paper_scene` names a room and a signal."""
+    return errors_pct(*statistics["paper_scene"]) if statistics["paper_scene"] else {}
+
+
 def p_value(room: str, signal: str, model: str, feature: str) -> str:
     """What the paper says of its t-test for leaving a feature out; empty if nothing."""
-    if signal == "speech":
-        return "< 0.05"
+    if signal != "white":
+        return "< 0.05" if signal == "speech" else ""
     return _P_VALUES[feature][ROOMS.index(room)] if model == "xgboost" and feature in _P_VALUES else ""

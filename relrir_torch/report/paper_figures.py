@@ -1,5 +1,6 @@
 """The paper's figures, redrawn from our results. `results` are conditions' statistics by "room.signal"."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,12 @@ def convergence_figure(curves: dict[str, np.ndarray]) -> Figure:
     return figure
 
 
-def correlation_figure(ours: list[list[float]]) -> Figure:
-    """Table 1, ours beside the paper's."""
-    figure, (pair,) = panels(1, 2, (5.2, 4.3))
+def correlation_figure(ours: list[list[float]], with_papers: bool) -> Figure:
+    """Table 1: ours, and beside it the paper's if that is wanted."""
+    matrices = {"Ours": ours} | ({"Paper": paper.CORRELATIONS} if with_papers else {})
+    figure, (row_of_axes,) = panels(1, len(matrices), (5.2, 4.3))
     names = [label(name) for name in (*FEATURE_NAMES, "distance_m")]
-    for axes, matrix, title in zip(pair, (ours, paper.CORRELATIONS), ("Ours", "Paper"), strict=True):
+    for axes, (title, matrix) in zip(row_of_axes, matrices.items(), strict=True):
         values = np.array(matrix, float)
         image = axes.imshow(values, cmap="RdBu_r", vmin=-1, vmax=1)
         for (row, column), value in np.ndenumerate(values):
@@ -53,7 +55,7 @@ def correlation_figure(ours: list[list[float]]) -> Figure:
         axes.set_yticks(range(len(names)), names)
         axes.set_title(title)
         axes.grid(False)
-    figure.colorbar(image, ax=pair, label="Pearson correlation", shrink=0.8)
+    figure.colorbar(image, ax=row_of_axes, label="Pearson correlation", shrink=0.8)
     return figure
 
 
@@ -62,8 +64,8 @@ def errors_figure(results: Results) -> Figure:
     figure, ((axes,),) = panels(size=(10, 4))
     methods = list(next(iter(results.values()))["relative_error_pct"])
     width = 0.85 / len(methods)
-    for place, (name, result) in enumerate(results.items()):
-        papers = paper.errors_pct(*name.split("."))
+    for place, result in enumerate(results.values()):
+        papers = paper.errors_pct_beside(result)
         for index, method in enumerate(methods):
             error, x = result["relative_error_pct"][method], place + (index - (len(methods) - 1) / 2) * width
             deviation = np.sqrt(error["variance"] or 0)
@@ -82,7 +84,8 @@ def errors_figure(results: Results) -> Figure:
     axes.set_xticks(range(len(results)), [name.split(".")[0] for name in results])
     axes.set(xlabel="Room", ylabel="Mean relative error (%)", ylim=(0, None))
     marker = Line2D([], [], color="black", marker="D", markerfacecolor="white", linestyle="", label="Paper")
-    figure.legend(handles=[*axes.get_legend_handles_labels()[0], marker], loc="outside right upper")
+    markers = [marker] if any(map(paper.errors_pct_beside, results.values())) else []
+    figure.legend(handles=[*axes.get_legend_handles_labels()[0], *markers], loc="outside right upper")
     return figure
 
 
@@ -105,13 +108,16 @@ def shap_figure(explanations: Results) -> Figure:
 
 def _grid(results: Results, size: tuple[float, float], **shared: Any) -> tuple[Figure, Any]:
     n_rooms = len({name.split(".")[0] for name in results})
-    return panels(len(results) // n_rooms, n_rooms, size, **shared)
+    figure, grid = panels(math.ceil(len(results) / n_rooms), n_rooms, size, **shared)
+    for spare in grid.flat[len(results) :]:
+        spare.remove()
+    return figure, grid.flat[: len(results)]
 
 
 def distance_figure(results: Results) -> Figure:
     """Error against distance, in ten bins of equal count."""
     figure, grid = _grid(results, (3.7, 3.1), sharey=True)
-    for axes, (name, result) in zip(grid.flat, results.items(), strict=True):
+    for axes, (name, result) in zip(grid, results.items(), strict=True):
         curves = dict(result["by_distance"])
         distance_m = np.array(curves.pop("distance_m"), float)
         for index, (method, errors) in enumerate(curves.items()):
@@ -135,7 +141,7 @@ def floor_figure(results: Results) -> Figure:
     figure, grid = _grid(results, (3.7, 3.4))
     maps = [np.array(result["floor"]["error_pct"], float) for result in results.values()]
     top = np.nanpercentile(np.concatenate([each.ravel() for each in maps]), 98)
-    for axes, errors, (name, result) in zip(grid.flat, maps, results.items(), strict=True):
+    for axes, errors, (name, result) in zip(grid, maps, results.items(), strict=True):
         floor, room = result["floor"], result["recipe"]["room"]
         mesh = axes.pcolormesh(floor["x_m"], floor["y_m"], errors.T, cmap="viridis", vmin=0, vmax=top)
         axes.plot(

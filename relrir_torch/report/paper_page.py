@@ -31,10 +31,9 @@ def write_paper_page(
     page = Page("Relative acoustic features for distance estimation: a reproduction")
     corpora = sorted({result["corpus"] for result in statistics.values() if "corpus" in result})
     page.text(
-        "Our results beside those of Nespoli, Barreda and Naylor (2022), who used 30,000 positions and 10 Monte "
-        "Carlo runs. All rooms are simulated. Every method but the mean distance needs a shared clock. "
-        + "".join(f"Speech: {corpus}. " for corpus in corpora)
-        + f"Statistics computed on {hardware}."
+        "Our results, and wherever the scene is theirs, those of Nespoli, Barreda and Naylor (2022), who used 30,000 "
+        "positions and 10 Monte Carlo runs. All rooms are simulated. Every method but the mean distance needs a "
+        "shared clock. " + "".join(f"Speech: {corpus}. " for corpus in corpora) + f"Statistics computed on {hardware}."
     )
     page.section(
         "Fig. 1: convergence",
@@ -43,8 +42,9 @@ def write_paper_page(
     )
     page.figure(paper_figures.convergence_figure(curves), "Error, misalignment, true and estimated response")
     first = next(iter(main))
-    page.section("Table 1: correlations", f"Ours are for {first.replace('.', ', ')}. The paper's are for white noise.")
-    page.figure(paper_figures.correlation_figure(main[first]["correlations"]), "Two correlation matrices")
+    page.section("Table 1: correlations", f"Ours are for {first.replace('.', ', ')}.")
+    correlations = paper_figures.correlation_figure(main[first]["correlations"], _is_papers_noise(main[first]))
+    page.figure(correlations, "Correlations of the features and the distance")
 
     for signal in dict.fromkeys(name.split(".")[1] for name in main):
         own = {name: result for name, result in main.items() if name.endswith(f".{signal}")}
@@ -56,7 +56,11 @@ def write_paper_page(
         page.section(
             f"{shap_name}: SHAP with {words}",
             f"A sample of the {name.split('.')[0]} room's test positions in the first run."
-            + (" In the paper, sparseness and T60 lead, and C50 and SRR add little." if signal == "white" else ""),
+            + (
+                " In the paper, sparseness and T60 lead, and C50 and SRR add little."
+                if _is_papers_noise(result)
+                else ""
+            ),
         )
         if result["shap"]:
             page.figure(paper_figures.shap_figure(result["shap"]), "SHAP values of both models")
@@ -84,6 +88,10 @@ def write_paper_page(
     page.write(path)
 
 
+def _is_papers_noise(result: dict[str, Any]) -> bool:
+    return bool(result["paper_scene"]) and result["paper_scene"][1] == "white"
+
+
 def _errors_table(page: Page, results: Results) -> None:
     def cell(error: dict[str, Any] | None) -> str:
         if not error:
@@ -94,7 +102,7 @@ def _errors_table(page: Page, results: Results) -> None:
     for name, result in results.items():
         ours = [cell(result["relative_error_pct"][method]) for method in methods]
         rows.append([name.replace(".", ", "), result["n_positions"], result["n_runs"], *ours])
-        if papers := paper.errors_pct(*name.split(".")[-2:]):
+        if papers := paper.errors_pct_beside(result):
             rows.append(["\N{EM SPACE}paper", 30000, 10, *(cell(papers.get(method)) for method in methods)])
     page.table("Relative error in %: mean (variance)", ["Condition", "Positions", "Runs", *map(label, methods)], rows)
 
@@ -117,20 +125,16 @@ def _ablations(page: Page, results: Results) -> None:
         "Positions",
         "Student p",
         "Paired p",
-        "Paper's p",
     ]
     for name, result in results.items():
-        room, signal = name.split(".")
+        scene = result["paper_scene"] if paper.errors_pct_beside(result) else None
         rows = [
             [
                 *(label(model), label(feature), test["with_pct"], test["without_pct"], test["n"]),
-                *(
-                    p_text(test["student_p"]),
-                    p_text(test["paired_p"]),
-                    paper.p_value(room, signal, model, feature),
-                ),
+                *(p_text(test["student_p"]), p_text(test["paired_p"])),
+                *([paper.p_value(scene[0], scene[1], model, feature)] if scene else []),
             ]
             for model, tests in result["ablations"].items()
             for feature, test in tests.items()
         ]
-        page.table(f"{room}, {signal}", header, rows)
+        page.table(name.replace(".", ", "), [*header, "Paper's p"] if scene else header, rows)

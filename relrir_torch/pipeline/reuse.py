@@ -1,0 +1,48 @@
+"""When a result that took long may stand for computing it again."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from relrir_torch import environment
+from relrir_torch.errors import InputError
+from relrir_torch.models import Model
+from relrir_torch.storage import file_sha256, fingerprint, read_json, write_json
+
+FORMAT_VERSION = 1
+
+
+def source_fingerprint(folder: Path) -> str:
+    """A hash of the Python files in a folder and below it."""
+    files = (path for path in folder.rglob("*.py") if path.is_file())
+    return fingerprint({path.relative_to(folder).as_posix(): file_sha256(path) for path in files})
+
+
+# Taken on import, so that it stands for the code that runs even if the files are edited meanwhile.
+_SOURCE = source_fingerprint(Path(__file__).parents[1])
+
+
+def result_key(inputs: Any, models: Iterable[Model] = ()) -> str | None:
+    """A hash of plain `inputs`, the models' settings, this package's code and the libraries' versions.
+
+    None if a model is the user's own or already fitted. What those depend on is not known, so their results are
+    always computed anew.
+    """
+    settings = []
+    for model in models:
+        if model.fitted or not type(model).__module__.startswith("relrir_torch."):
+            return None
+        settings.append([type(model).__name__, model.settings])
+    return fingerprint([inputs, settings, _SOURCE, environment.versions()])
+
+
+def remembered(folder: Path, name: str, key: str | None, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """`compute()`, unless `folder` holds its result under this `result_key`. Results with other keys stay."""
+    if key is None:
+        return compute()
+    path = folder / f"{name}.{key}.json"
+    with suppress(InputError, KeyError):  # absent or damaged
+        return read_json(path, FORMAT_VERSION)["result"]
+    write_json(path, {"result": (result := compute())}, FORMAT_VERSION)
+    return result

@@ -1,0 +1,138 @@
+"""A folder of feature tables, in which a condition's tables with different settings lie side by side.
+
+The first is `<condition>.parquet`, and the others are `<condition>.2.parquet` and so on. Each is found by the recipe
+stored in it. A table stands for hours of work and may outlive the cache, so it is only ever extended.
+"""
+
+import glob
+import itertools
+import logging
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from relrir_torch.data import feature_table
+from relrir_torch.data.dataset import Dataset
+from relrir_torch.data.identity import rows_identity
+from relrir_torch.data.shards import join_rows
+from relrir_torch.errors import InputError, require
+from relrir_torch.generate import Recipe, Rows
+from relrir_torch.pipeline.paper_scene import paper_scene
+from relrir_torch.pipeline.train import describe_signal
+from relrir_torch.storage import fingerprint
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A feature table's file and contents."""
+
+    path: Path
+    rows: Rows
+    about: dict[str, Any]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """That of the recipe which made it."""
+        return self.about["recipe"]
+
+    @property
+    def n_rows(self) -> int:
+        """Its length."""
+        return len(self.rows["fold"])
+
+
+def table_paths(folder: Path, name: str) -> list[Path]:
+    """A condition's files, readable or not."""
+    return [*folder.glob(f"{glob.escape(name)}.parquet"), *sorted(folder.glob(f"{glob.escape(name)}.[0-9]*.parquet"))]
+
+
+def _read_tables(folder: Path, name: str) -> tuple[list[Table], list[InputError]]:
+    """A condition's tables, longest first, and why any others cannot be read."""
+    tables, failures = [], []
+    for path in table_paths(folder, name):
+        try:
+            rows, about = feature_table.read_table(path)
+            require("recipe" in about, f"{path} does not say which recipe made it")
+            tables.append(Table(path, rows, about))
+        except InputError as error:
+            failures.append(error)
+    return sorted(tables, key=lambda table: -table.n_rows), failures
+
+
+def extended_table(folder: Path, name: str, dataset: Dataset, device: str) -> Table:
+    """The table of this data set, with at least its rows. Only those that the table lacks are generated."""
+    recipe, identity = dataset.recipe, dataset.identity
+    tables, failures = _read_tables(folder, name)
+    for failure in failures:
+        log.warning("%s; it is left as it is", failure)
+    kept = next((table for table in tables if table.identity == identity), None)
+    if kept:
+        n_kept = min(kept.n_rows, dataset.n_positions)
+        print(f"{name}: {n_kept} of {dataset.n_positions} rows came from {kept.path}", file=sys.stderr)
+        if n_kept == dataset.n_positions:
+            return kept
+        dataset = Dataset(recipe, dataset.n_positions, dataset.cache_dir, skip=n_kept)
+    dataset.generate(recipe.estimator.choose_device(device, recipe.n_taps))
+    rows = dataset.load([*feature_table.COLUMNS, "made_on"])
+    made_on = set(rows.pop("made_on").tolist())
+    if kept:
+        require(dataset.identity == identity, f"{name}: your code or a file that it reads has just changed; run again")
+        rows = join_rows([kept.rows, rows])
+        made_on.update(kept.about.get("made_on", ["not recorded"]))
+    about = {**describe_signal(recipe), "recipe": dataset.identity, "made_on": sorted(made_on)}
+    return _store(folder, name, rows, about)
+
+
+def _store(folder: Path, name: str, rows: Rows, about: dict[str, Any]) -> Table:
+    """Looks at the folder again, under a lock, because another run may have written to it meanwhile."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        same = next((table for table in _read_tables(folder, name)[0] if table.identity == about["recipe"]), None)
+        if same and same.n_rows >= len(rows["fold"]):
+            return same
+        paths = (folder / (f"{name}.{n}.parquet" if n > 1 else f"{name}.parquet") for n in itertools.count(1))
+        path = same.path if same else next(path for path in paths if not path.exists())
+        feature_table.write_table(path, rows, about)
+        return Table(path, *feature_table.read_table(path))
+
+
+def find_table(folder: Path, name: str, recipe: Recipe) -> Table:
+    """The table that `recipe` made, or else the only one that differs from it in seed, or in seed and corpus.
+
+    One of the paper's scenes asks for no setting in particular, so failing those it takes a condition's only table.
+
+    Raises:
+        InputError: There is no such table, or there are several.
+    """
+    identity, (tables, failures) = rows_identity(recipe), _read_tables(folder, name)
+    if exact := next((table for table in tables if table.identity == identity), None):
+        return exact
+    if failures:  # it may be the right one
+        raise failures[0]
+    require(tables, f"{folder} has no {name}.parquet")
+    found = (
+        [table for table in tables if _without_seed(table.identity) == _without_seed(identity)]
+        or [table for table in tables if _without_speech(table.identity) == _without_speech(identity)]
+        or (tables if paper_scene(identity) else [])
+    )
+    require(found, f"{tables[0].path} was made with other settings, so those of {name} would do nothing")
+    require(
+        len({fingerprint(table.identity) for table in found}) == 1,
+        f"{folder} has several tables for {name} ({', '.join(sorted(table.path.name for table in found))}): give the "
+        "seed and signal.corpus of one, or repeat its command with its out_dir and without tables=",
+    )
+    return found[0]
+
+
+def _without_seed(identity: dict[str, Any]) -> dict[str, Any]:
+    return identity | {"seed": None}
+
+
+def _without_speech(identity: dict[str, Any]) -> dict[str, Any]:
+    """Without the seed too."""
+    return _without_seed(identity) | {"signal": identity["signal"] | {"corpus": None}}
