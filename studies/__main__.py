@@ -29,12 +29,20 @@ parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
 parser.add_argument("names", nargs="+", choices=STUDIES, metavar="STUDY", help=", ".join(STUDIES))
 parser.add_argument("--corpus", required=True, help="a folder of speech, or ljspeech")
 parser.add_argument("--measured", type=Path, required=True, help="a manifest of measured responses")
-parser.add_argument("--results", type=Path, default=Path("docs/results"), help="default docs/results")
-parser.add_argument("--work", type=Path, default=Path("outputs/studies"), help="finished steps here are reused")
+parser.add_argument("--results", type=Path, help="default WORK/results; docs/results replaces the published figures")
+parser.add_argument(
+    "--work", type=Path, default=Path("outputs/studies"), help="default outputs/studies; keeps finished training"
+)
+parser.add_argument("--model", type=Path, help="where general_model saves its model; default WORK/general_model")
 arguments = parser.parse_args()
+if arguments.model and "general_model" not in arguments.names:
+    parser.error("--model would do nothing without the study general_model")
+work_dir = arguments.work.expanduser()
+results_dir = (arguments.results or work_dir / "results").expanduser()
+model_dir = (arguments.model or work_dir / "general_model").expanduser()
 
 with one_line_errors():
-    context = Context(arguments.corpus, arguments.measured, arguments.results, arguments.work)
+    context = Context(arguments.corpus, arguments.measured.expanduser(), results_dir, work_dir, model_dir)
     for name in arguments.names:
         module, file = STUDIES[name]
         context.publish(file, name, getattr(importlib.import_module(f"studies.{module}"), name)(context))

@@ -2,7 +2,8 @@
 
 import functools
 import json
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,13 @@ from relrir_torch.cli.train import build_experiment
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.device import resolve_device
 from relrir_torch.generate import Rows
+from relrir_torch.models import Model
+from relrir_torch.pipeline.reuse import result_key, source_fingerprint
 from relrir_torch.pipeline.train import RESULTS_VERSION, run_experiment
-from relrir_torch.storage import fingerprint, read_json, write_json
+from relrir_torch.storage import read_json, write_json
 
 Figures = dict[str, Any]
+_SOURCE = source_fingerprint(Path(__file__).parent)
 
 
 def error_pct(predicted_m: np.ndarray | float, distance_m: np.ndarray) -> float:
@@ -41,6 +45,7 @@ class Context:
     manifest: Path
     results_dir: Path
     work_dir: Path
+    model_dir: Path
 
     @functools.cached_property
     def corpus(self) -> Corpus:
@@ -64,10 +69,15 @@ class Context:
         dataset.generate(dataset.recipe.estimator.choose_device("auto", dataset.recipe.n_taps))
         return dataset.load(columns)
 
+    def training_dir(self, inputs: Any, models: Iterable[Model]) -> Path:
+        """The folder of this training by today's code; a new one if it may not be reused. See `result_key`."""
+        return self.work_dir / (result_key([inputs, _SOURCE], models) or uuid.uuid4().hex)
+
     def train(self, overrides: str) -> tuple[Figures, Path]:
-        """Run `scripts/train.py` unless it has been run. Returns its main figures, and its folder."""
-        experiment = build_experiment(config := self.config("train", overrides), Path())
-        folder = self.work_dir / fingerprint([overrides, experiment.dataset.key, config["model"]])
+        """Run `scripts/train.py` unless today's code has run it. Returns its main figures, and its folder."""
+        experiment = build_experiment(self.config("train", overrides), self.work_dir)
+        settings = [experiment.n_positions, experiment.n_runs, experiment.split, list(experiment.models)]
+        folder = self.training_dir([experiment.dataset.key, settings], experiment.models.values())
         with FileLock(folder / "lock"):
             if not (folder / "results.json").exists():
                 run_experiment(replace(experiment, out_dir=folder))

@@ -4,6 +4,7 @@ import shutil
 
 from relrir_torch.models import load_model
 from relrir_torch.report.paper import ROOMS
+from relrir_torch.storage import atomic_path
 from studies.context import Context, Figures, best_constant_m, error_pct
 
 FIXED = "estimator=wiener n_positions=5000 n_runs=1"
@@ -47,5 +48,6 @@ def memorising(context: Context) -> Figures:
 def unseen_rooms(context: Context) -> Figures:
     """Random rooms, split by room."""
     figures, folder = context.train(UNSEEN)
-    shutil.copyfile(folder / "rirnet_reliance.png", context.results_dir / "rirnet_reliance.png")
+    with atomic_path(context.results_dir / "rirnet_reliance.png") as temporary:
+        shutil.copyfile(folder / "rirnet_reliance.png", temporary)
     return {"white": figures}

@@ -16,9 +16,7 @@ from relrir_torch.features import FEATURE_NAMES
 from relrir_torch.generate import Rows
 from relrir_torch.models import Model, ProfileRidge, RirNet, RoomCalibration, Xgboost, load_model, save_model
 from relrir_torch.models.base import COVERAGE, conformal_scale
-from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR
 from relrir_torch.ranging.path import DEFAULT_STEPS
-from relrir_torch.storage import fingerprint
 from studies.context import Context, Figures, best_constant_m, error_pct
 from studies.networks import SIGNALS, UNSEEN
 
@@ -44,7 +42,7 @@ Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (rows to learn fro
 
 def _simulation_trained(context: Context, sources: list[str], model: Model) -> Model:
     keys = [(dataset.key, dataset.n_positions) for dataset in map(context.dataset, sources)]
-    folder = context.work_dir / fingerprint([keys, type(model).__name__, model.settings])
+    folder = context.training_dir(keys, [model])
     with FileLock(folder / "lock"):
         if not (folder / "model.json").exists():
             rows = join_rows([context.rows(source, COLUMNS) for source in sources])
@@ -141,7 +139,7 @@ def measured_rooms(context: Context) -> Figures:
 
 
 def general_model(context: Context) -> Figures:
-    """Train on simulation alone, calibrate the interval on measured rooms, and write the shipped model."""
+    """Train on simulation alone, calibrate the interval on measured rooms, and save the model to `model_dir`."""
     network = replace(_simulation_trained(context, MIXED, RirNet()), per_row_interval=False)  # type: ignore[call-arg]
     parts = [_measured_rows(context, signal, "snr_db=20", None) for signal in SIGNALS]
     rows, names = join_rows([part for part, _ in parts]), parts[0][1]
@@ -171,6 +169,6 @@ def general_model(context: Context) -> Figures:
             "constant_width_m": float(2 * constant_m * np.sinh(constant_scale)),
         }
     shipped = replace(network, interval_scale=reach(scores, np.unique(folds)))
-    save_model(GENERAL_MODEL_DIR, shipped, DEFAULT_STEPS, "the general model; see docs/general_model.md")
+    save_model(context.model_dir, shipped, DEFAULT_STEPS, "the general model; see docs/general_model.md")
     means = {key: np.mean([room[key] for room in by_room.values()]) for key in by_room[names[0]] if key != "n"}
     return {"training_data": MIXED, "mean_over_rooms": means, "rooms": by_room}
