@@ -11,6 +11,7 @@ from relrir_torch.identify.arrival import first_arrival
 from relrir_torch.pair import check_finite
 
 _RATIO_LIMIT = 1e-10  # ±100 dB, which an anechoic response reaches
+EARLY_S = 0.05  # C50's boundary
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def relative_features(
             can be the largest tap.
 
     Raises:
-        InputError: Mismatched shapes, NaN, a silent signal or an all-zero response.
+        InputError: Mismatched shapes, NaN, a silent signal, an all-zero response, or one that ends within
+            50 ms of time zero.
     """
     require(
         taps.ndim == near.ndim == far.ndim == 2 and len(taps) == len(near) == len(far) and taps.shape[1] > 1,
@@ -81,7 +83,11 @@ def relative_features(
     n_taps = taps.shape[-1]
     energy = taps.double().square()
     index = torch.arange(n_taps, device=taps.device)
-    early = index < torch.as_tensor(lead_taps, device=taps.device).reshape(-1, 1) + round(0.05 * sample_rate_hz)
+    early = index < torch.as_tensor(lead_taps, device=taps.device).reshape(-1, 1) + round(EARLY_S * sample_rate_hz)
+    require(
+        not early[:, -1].any(),
+        f"a response of {n_taps} taps is too short for C50: it must last over 50 ms from time zero",
+    )
     direct_tap = first_arrival(taps) if direct_tap is None else direct_tap
     from_direct = index - direct_tap.round().long()[:, None]
     half = round(0.0025 * sample_rate_hz)

@@ -9,10 +9,11 @@ from relrir_torch.batches import keep_freed_memory
 from relrir_torch.dsp import sample_at
 from relrir_torch.features import decay_curve_db
 from relrir_torch.features.describe import describe_response
+from relrir_torch.features.relative import EARLY_S
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.recordings import record, true_taps
 from relrir_torch.identify import first_arrival, gcc_phat_distance_m, npm_db
-from relrir_torch.identify.clock import synchronise
+from relrir_torch.identify.clock import GUARD_TAPS, synchronise
 from relrir_torch.pair import SPEED_OF_SOUND_M_S, check_finite
 
 Rows = dict[str, np.ndarray]  # columns by name, each with one entry per row
@@ -34,7 +35,7 @@ def generate_rows(recipe: Recipe, rows: Sequence[int], device: torch.device | st
         pair, moved_s = signal.analysed(aligned), moved / signal.simulation_rate_hz
     taps = recipe.estimator(pair, recipe.n_taps, truth)
     arrival_tap = first_arrival(taps, envelope=signal.ultrasonic)
-    zero_tap = arrival_tap.round().long() if aligns else lead_taps
+    zero_tap = arrival_tap.round().long().clamp_max(_latest_zero_tap(recipe)) if aligns else lead_taps
     if aligns:  # the delay is lost, so misalignment is judged without it
         shift = arrival_tap - first_arrival(truth, envelope=signal.ultrasonic)
         truth = sample_at(truth, torch.arange(recipe.n_taps, device=device) - shift[:, None])
@@ -51,4 +52,19 @@ def generate_rows(recipe: Recipe, rows: Sequence[int], device: torch.device | st
     check_finite(**values)
     labels = {"row": index, "fold": recipe.room.folds(index), "room_id": scenes.room_id}
     columns = labels | {name: value.float().contiguous() for name, value in values.items()}
-    return {name: value.cpu().numpy() for name, value in columns.items()} | {"clips": np.array(heard.clips)}
+    on_host = {name: value.cpu().numpy() for name, value in columns.items()}
+    return floor_first_arrival(on_host) | {"clips": np.array(heard.clips)}
+
+
+def floor_first_arrival(rows: Rows) -> Rows:
+    """The rows with `first_arrival_m`, if they have it, raised to at least 0 m.
+
+    The sound seems to come before time zero if the wearable's clock starts late, or if noise passes for it.
+    """
+    return {name: column.clip(0) if name == "first_arrival_m" else column for name, column in rows.items()}
+
+
+def _latest_zero_tap(recipe: Recipe) -> int:
+    """Where noise defeats the alignment, the arrival can be any tap. Such a row must not stop the whole data set."""
+    last_with_c50 = recipe.n_taps - 1 - round(EARLY_S * recipe.signal.analysis_rate_hz)
+    return max(last_with_c50, recipe.estimator.lead_taps + GUARD_TAPS)

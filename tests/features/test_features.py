@@ -77,3 +77,12 @@ def test_shape_ignores_delay_level_and_polarity():
     plain, altered = response_shape(taps), response_shape(moved)
     torch.testing.assert_close(altered.opening, plain.opening, atol=2e-3, rtol=0)
     torch.testing.assert_close(altered.profile_db[..., :-1], plain.profile_db[..., :-1], atol=0.1, rtol=0)
+
+
+@pytest.mark.parametrize("lead_taps", [32, torch.tensor([0, 32])])
+def test_a_response_that_ends_within_50_ms_has_no_c50(lead_taps):
+    taps, signal = torch.ones(2, 833), torch.ones(2, 100)
+    c50_db = relative_features(taps, signal, signal, 16_000, lead_taps=lead_taps).c50_db
+    assert c50_db[1] == pytest.approx(29.2, abs=0.01)
+    with pytest.raises(InputError, match="too short for C50"):
+        relative_features(taps[:, :-1], signal, signal, 16_000, lead_taps=lead_taps)
