@@ -28,5 +28,9 @@ class VoicedClips(Protocol):
     def bounds(self) -> list[int]:
         """Clip k runs from sample `bounds[k]` to `bounds[k + 1]`, in whole frames."""
 
+    @property
+    def clip_contents(self) -> list[str]:
+        """A short hash of each clip's samples."""
+
     def read_frames(self, frames: torch.Tensor) -> torch.Tensor:
         """The frames with these indices (n,) on the CPU, int16, shape (n, FRAME_SAMPLES)."""

@@ -75,7 +75,8 @@ def _libsndfile_blocks(path: Path, file: BinaryIO) -> Iterator[tuple[np.ndarray,
         )
         _check_duration(path, sound.frames / sound.samplerate)
         padded = sound.subtype == "PCM_32" and re.search(r"Valid Bits +: 24", log)
-        for block in sound.blocks(_BLOCK_FRAMES, dtype="float32", always_2d=True):
+        # Unlike `blocks`, `read` also takes the codecs in which libsndfile cannot seek, such as GSM.
+        while len(block := sound.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)):
             in_low_bytes = padded and np.abs(block).max() <= 2**-7 and (block * 2**23 % 1).any()
             require(
                 not in_low_bytes and "Ambiguous information" not in log,

@@ -39,7 +39,7 @@ def repeated_clips(clips: Sequence[np.ndarray]) -> list[int]:
         hops = np.flatnonzero(earliest < starts[index])
         errors = _bit_errors(codes, starts[index] + hops, earliest[hops])
         for hop in _likeliest(hops, errors):
-            other = starts.searchsorted(earliest[hop], "right") - 1
+            other = int(starts.searchsorted(earliest[hop], "right")) - 1
             if _sound_alike(clip, hop * _HOP_SAMPLES, clips[other], (earliest[hop] - starts[other]) * _HOP_SAMPLES):
                 repeated.append(index)
                 break

@@ -112,7 +112,8 @@ def iter_table(path: Path | str, *layouts: Sequence[str]) -> Iterator[Entry]:
                     return _entries(path, names, layout, rows, separator)
             if line >= last_line:
                 break
-    raise NoHeader(f"{path} has no header row with the columns {', '.join(min(layouts, key=len))}")
+    shortest = min(layouts, key=len)
+    raise NoHeader(f"{path} has no header row with the columns {', '.join(shortest)}")
 
 
 def read_matrix(path: Path | str) -> list[Entry] | None:

@@ -5,17 +5,20 @@ import tarfile
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 import torch
+from filelock import FileLock
 
 from relrir_torch.audio import download
 from relrir_torch.audio.corpus import SAMPLE_DIR, load_corpus
 from relrir_torch.audio.files import read_audio
 from relrir_torch.audio.voice import voiced_frames
 from relrir_torch.errors import InputError
+from relrir_torch.generate import Devices, Speech
 
 CLIPS = sorted(SAMPLE_DIR.glob("*.flac"))
 
@@ -103,3 +106,49 @@ def test_a_wrong_download_is_discarded(server, tmp_path):
     with pytest.raises(InputError, match="checksum"):
         download.fetch_archive(replace(download.LJSPEECH, sha256="0" * 64), tmp_path)
     assert {path.suffix for path in (tmp_path / "downloads").iterdir()} <= {".lock"}
+
+
+def test_unpacking_needs_no_tarfile_filter(server, tmp_path, monkeypatch):
+    def before_python_3_11_4(self, path=".", members=None, *, numeric_owner=False):
+        raise AssertionError("without a filter, this would follow any link or path in the archive")
+
+    monkeypatch.setattr(tarfile.TarFile, "extractall", before_python_3_11_4)
+    server.append(0)
+    folder = download.fetch_archive(download.LJSPEECH, tmp_path)
+    assert (folder / "LJSpeech-1.1/wavs" / CLIPS[9].name).read_bytes() == CLIPS[9].read_bytes()
+
+
+@pytest.mark.parametrize(("name", "kind"), [("../outside", tarfile.REGTYPE), ("link", tarfile.SYMTYPE)])
+def test_an_archive_cannot_write_outside_its_folder(tmp_path, name, kind):
+    downloaded, member = tmp_path / "downloads" / "LJ.partial", tarfile.TarInfo(name)
+    member.type, member.linkname = kind, str(tmp_path)
+    downloaded.parent.mkdir()
+    with tarfile.open(downloaded, "w") as tar:
+        tar.addfile(member, io.BytesIO())
+    content = downloaded.read_bytes()
+    with pytest.raises(InputError, match="not a plain file"):
+        download.fetch_archive(download.Archive("LJ", "", len(content), hashlib.sha256(content).hexdigest()), tmp_path)
+    assert not list(tmp_path.rglob("outside")) and not list(tmp_path.rglob("link"))
+
+
+def test_a_complete_read_only_cache_serves_speech(server, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError("read-only file system")
+
+    server.append(0)
+    first = load_corpus("ljspeech", tmp_path)
+    for path in tmp_path.rglob("*.clips.json"):
+        path.unlink()
+    # File modes would not hold back a test that runs as root.
+    monkeypatch.setattr(FileLock, "acquire", refuse)
+    monkeypatch.setattr(Path, "write_text", refuse)
+    assert load_corpus("ljspeech", tmp_path) == first
+
+
+def test_a_corpus_and_its_cache_may_be_named_by_text(corpus, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shutil.copytree(SAMPLE_DIR, tmp_path / "speech")
+    for source in ("~/speech", tmp_path / "speech"):
+        assert Speech(corpus=source).corpus.fingerprint == corpus.fingerprint
+    assert Devices(talker_db=0, talker_corpus="~/speech").talker_corpus.names == corpus.names
+    assert load_corpus("~/speech", "~/cache").path.parent == tmp_path / "cache" / "corpora"

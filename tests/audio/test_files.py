@@ -122,3 +122,11 @@ def test_unusable_files_are_named(tmp_path, monkeypatch):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             read_audio(tmp_path / f"{name}.wav")
+
+
+@pytest.mark.parametrize("codec", ["GSM610", "G721_32", "NMS_ADPCM_32"])
+def test_codecs_that_cannot_seek_are_read(tmp_path, codec):
+    tone = 0.3 * np.sin(np.arange(80_000) * 0.3)
+    soundfile.write(tmp_path / "a.wav", tone, 8000, codec)
+    (samples,), rate_hz = read_audio(tmp_path / "a.wav")
+    assert rate_hz == 8000 and np.corrcoef(samples[: len(tone)], tone)[0, 1] > 0.95
