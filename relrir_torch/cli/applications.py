@@ -7,7 +7,8 @@ from pathlib import Path
 from relrir_torch import applications
 from relrir_torch.applications.tracker import Fix
 from relrir_torch.audio.decode import SUFFIXES
-from relrir_torch.cli.output import channels, check_output, check_plot, draw, options, show
+from relrir_torch.cli.output import channels, draw, options, show
+from relrir_torch.cli.own_files import check_plot, check_track_table
 from relrir_torch.errors import require
 from relrir_torch.report.tables import text_table, write_csv
 
@@ -15,7 +16,7 @@ from relrir_torch.report.tables import text_table, write_csv
 def track(arguments: Namespace) -> None:
     """Follow a wearer."""
     check_plot(arguments)
-    check_output(arguments.out, ".csv", ".txt")
+    check_track_table(arguments)
     names = ("clock", "start_m", "smooth", "near_offset_m", "temperature_c", "latency_ms", "max_distance_m")
     result = applications.track_distance(
         arguments.near, arguments.far, **options(arguments, *names) | channels(arguments)

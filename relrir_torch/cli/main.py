@@ -51,11 +51,13 @@ def _output(command: argparse.ArgumentParser, plot: bool = True) -> None:
     command.add_argument("--json", action="store_true", help="print the result as JSON")
     if plot:
         command.add_argument("--plot", type=Path, metavar="FILE", help="draw it to a .png, .pdf or .svg file")
+        command.add_argument("--force", action="store_true", help="replace a file that is not an earlier output")
 
 
 def build_parser() -> argparse.ArgumentParser:
     """Every subcommand with its options."""
     parser = _Parser(prog="relrir", description="Acoustic ranging from relative room impulse responses.")
+    parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def add(name: str, summary: str) -> argparse.ArgumentParser:
@@ -129,6 +131,15 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _version() -> str:
+    from importlib import metadata  # slow enough for --help to notice
+
+    try:
+        return metadata.version("relrir-torch")
+    except metadata.PackageNotFoundError:
+        return "(not installed, so of unknown version)"
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     """Run a subcommand."""
     words = list(sys.argv[1:] if argv is None else argv)
@@ -139,6 +150,9 @@ def main(argv: Sequence[str] | None = None) -> None:
             return
         parser = build_parser()
         arguments = parser.parse_args(words)
+        if arguments.version:
+            print("relrir", _version())
+            return
         if not arguments.command:
             parser.print_help()
             return

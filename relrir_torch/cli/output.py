@@ -1,11 +1,11 @@
 """What the commands on recordings share: channel options, and printing and drawing their results."""
 
 import json
+import sys
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
-from relrir_torch.errors import require
+from relrir_torch.cli.own_files import PLOT_CREATOR
 
 JSON_VERSION = 1
 
@@ -21,30 +21,17 @@ def options(arguments: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names}
 
 
-def check_output(path: Path | None, *suffixes: str) -> None:
-    """Refuse, before any work, a name that a recording or a folder could have."""
-    if path:
-        require(
-            path.suffix.lower() in suffixes and not path.is_dir(),
-            f"{path} must be a file ending in {', '.join(suffixes)}",
-        )
-
-
-def check_plot(arguments: Namespace) -> None:
-    """`check_output` for --plot."""
-    check_output(arguments.plot, ".png", ".pdf", ".svg", ".jpg")
-
-
 def draw(arguments: Namespace, figure_name: str, result: Any) -> None:
     """Write --plot, if it was given, with that function of `ranging_figures`."""
     if arguments.plot:
         from relrir_torch.report import ranging_figures, style  # matplotlib takes half a second to load
 
-        style.save_figure(getattr(ranging_figures, figure_name)(result), arguments.plot)
+        style.save_figure(getattr(ranging_figures, figure_name)(result), arguments.plot, PLOT_CREATOR)
 
 
 def show(arguments: Namespace, content: dict[str, Any], text: str) -> None:
     """Print JSON or text."""
-    print(
-        json.dumps({"format_version": JSON_VERSION, **content}, indent=1, allow_nan=False) if arguments.json else text
-    )
+    if arguments.json:
+        text = json.dumps({"format_version": JSON_VERSION, **content}, indent=1, allow_nan=False)
+    encoding = sys.stdout.encoding or "utf-8"  # it may lack letters of users' names
+    print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -7,9 +7,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from relrir_torch import ranging
-from relrir_torch.cli.output import channels, check_plot, draw, options, show
+from relrir_torch.cli.output import channels, draw, options, show
+from relrir_torch.cli.own_files import check_plot
 from relrir_torch.clocks import CLOCKS
-from relrir_torch.pipeline.demo import SPACING_M, write_demo
+from relrir_torch.pipeline.demo import SPACING_M, demo_files, write_demo
 
 
 def _estimate_text(result: ranging.Estimate) -> str:
@@ -57,8 +58,11 @@ def demo(arguments: Namespace) -> None:
     """Simulate files and estimate them."""
     names = (Path("demo" if number == 1 else f"demo-{number}") for number in itertools.count(1))
     folder = arguments.out or next(name for name in names if not name.exists())
+    clocks = [arguments.clock] if arguments.clock else list(CLOCKS)
+    for clock in clocks:
+        demo_files(folder, clock, arguments.force)
     print(f"A simulated room, with the devices {arguments.distance_m:.3f} m apart.")
-    for clock in [arguments.clock] if arguments.clock else CLOCKS:
+    for clock in clocks:
         near, far = write_demo(folder, clock, arguments.distance_m, arguments.force)
         sides = {"shared": ["near"], "two-way": ["near", "far"], "unknown": []}[clock]
         flags = [word for side in sides for word in (f"--{side}-offset-m", str(SPACING_M))]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from relrir_torch.audio.files import write_audio
+from relrir_torch.audio.files import check_new_audio, write_audio
 from relrir_torch.errors import require
 from relrir_torch.generate import PAPER_ROOMS, Recorder
 from relrir_torch.generate.recorder import take_turns
@@ -15,12 +15,18 @@ from relrir_torch.simulate import shoebox_rirs
 SPACING_M = 0.05
 
 
+def demo_files(folder: Path, clock: str, overwrite: bool = False) -> tuple[Path, Path]:
+    """The near and the far file of a clock mode. Raises unless both may be written."""
+    files = folder / f"{clock}-near.wav", folder / f"{clock}-far.wav"
+    for file in files:
+        check_new_audio(file, overwrite)
+    return files
+
+
 def write_demo(folder: Path, clock: str, distance_m: float = 2.5, overwrite: bool = False) -> tuple[Path, Path]:
     """Simulate two devices in the medium room under a clock mode. Returns the near and the far file."""
     require(0.3 <= distance_m <= 6, f"the demo's distance must be 0.3 to 6 m, got {distance_m}")
-    files = folder / f"{clock}-near.wav", folder / f"{clock}-far.wav"
-    for file in files:
-        require(overwrite or not file.exists(), f"{file} exists: choose another --out, or replace it with --force")
+    files = demo_files(folder, clock, overwrite)
     room = PAPER_ROOMS["medium"]
     speakers_m = torch.tensor(room.speaker_m) + torch.tensor([[0.0], [distance_m]]) * torch.tensor(
         [0.9, math.sqrt(0.19), 0]

@@ -17,27 +17,29 @@ from relrir_torch.applications.tracker import Fix
 from relrir_torch.audio.recording import Recording
 from relrir_torch.data.dataset import join_rows
 from relrir_torch.dsp import excerpt
-from relrir_torch.errors import require
+from relrir_torch.errors import InputError, require
 from relrir_torch.generate import Recorder
 from relrir_torch.generate.random_rooms import NEAR_OFFSET_M
 from relrir_torch.generate.signals import VoicedClips, join_speech
 from relrir_torch.generate.walks import random_walk
 from relrir_torch.identify.gcc_phat import gcc_phat_frames
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
-from relrir_torch.pipeline.train import RESULTS_VERSION
+from relrir_torch.pipeline.run_folder import RunFolder
 from relrir_torch.randomness import Draws
 from relrir_torch.report.ranging_figures import track_figure
 from relrir_torch.report.style import save_figure
 from relrir_torch.report.tables import text_table
-from relrir_torch.storage import write_json
+from relrir_torch.storage import read_json, write_json
 from relrir_torch.threads import serial_torch
 
+RESULTS_VERSION = 1
+_RESULTS = "results.json"
 _GCC_FRAME, _GCC_LAGS = 4800, 560  # the paper's 300 ms, searched over the tracker's 12 m
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrackEvaluation:
-    """Walks in random rooms; only what follows the still opening is scored."""
+    """Walks in random rooms; only what follows the still opening is scored. `force` replaces others' files."""
 
     out_dir: Path
     signals: tuple[str, ...] = ("white", "speech")
@@ -47,6 +49,7 @@ class TrackEvaluation:
     top_speed_m_s: float = 1.0
     snr_db: float = 20.0
     seed: int = 0
+    force: bool = False
 
     def __post_init__(self) -> None:
         require(self.signals and set(self.signals) <= {"white", "speech"}, "signals may hold white and speech")
@@ -99,8 +102,24 @@ def _one_walk(job: TrackEvaluation, signal: str, index: int) -> dict[str, np.nda
     return {name: column[time_s > STILL_S] for name, column in columns.items()} | {"cpu_s": np.array([cpu_s])}
 
 
+def _plot_name(signal: str) -> str:
+    return f"track_{signal}.png"
+
+
+def _files_by_results(folder: Path) -> list[str]:
+    """The files of the evaluation whose results are in the folder, if any are."""
+    try:
+        results = read_json(folder / _RESULTS, RESULTS_VERSION)
+    except InputError:
+        return []
+    return [_RESULTS, *map(_plot_name, results["signals"])] if {"n_walks", "signals"} <= results.keys() else []
+
+
 def evaluate_tracking(job: TrackEvaluation) -> dict[str, Any]:
     """Write `results.json` and a plot of each signal's first walk, and return the results."""
+    folder = RunFolder(Path(job.out_dir).expanduser(), "track", _files_by_results, _RESULTS)
+    names, figures = [_RESULTS, *map(_plot_name, job.signals)], {}
+    folder.check(names, job.force)
     results: dict[str, Any] = {
         "n_walks": job.n_walks,
         "duration_s": job.duration_s,
@@ -117,7 +136,7 @@ def evaluate_tracking(job: TrackEvaluation) -> dict[str, Any]:
             "gcc_phat": first["gcc_phat"],
         }
         fixes = [Fix(time_s, *row) for time_s, row in zip(first["time_s"], first["tracker"], strict=True)]
-        save_figure(track_figure(fixes, others_m), job.out_dir / f"track_{signal}.png")
+        figures[_plot_name(signal)] = track_figure(fixes, others_m)
         rows = join_rows(walks)
         truth_m, cpu_s, _ = (rows.pop(name) for name in ("truth", "cpu_s", "time_s"))
         methods = {}
@@ -132,7 +151,11 @@ def evaluate_tracking(job: TrackEvaluation) -> dict[str, Any]:
             "times_real_time_on_one_core": speed,
             "methods": methods,
         }
-    write_json(job.out_dir / "results.json", results, RESULTS_VERSION)
+    folder.start(names if job.force else ())
+    with folder.writing() as staging:
+        for name, figure in figures.items():
+            save_figure(figure, staging / name)
+        write_json(staging / _RESULTS, results, RESULTS_VERSION)
     return results
 
 

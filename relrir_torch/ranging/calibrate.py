@@ -19,6 +19,7 @@ from relrir_torch.models.base import COVERAGE, conformal_scale
 from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR, path_for
 from relrir_torch.ranging.listening import listen_to_pair
 from relrir_torch.ranging.timing import match_one_way
+from relrir_torch.writable import check_writable
 
 MIN_DISTANCES, MAX_RECORDINGS = 3, 500
 _MAX_FOLDS = 25
@@ -93,6 +94,7 @@ def calibrate(
     """
     out_dir = pathlib.Path(out_dir)
     require(not out_dir.is_file(), f"{out_dir} is a file; the model needs a folder")
+    check_writable(out_dir / "model.json")
     require(
         overwrite or not (out_dir / "model.json").exists(),
         f"{out_dir} holds a model: replace it with --force",

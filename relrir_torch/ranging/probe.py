@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from relrir_torch.audio.files import write_audio
+from relrir_torch.audio.files import check_new_audio, write_audio
 from relrir_torch.errors import require
 from relrir_torch.generate.signals import INAUDIBLE_BAND_HZ
 from relrir_torch.randomness import Draws
@@ -31,6 +31,7 @@ def write_probe(path: Path | str, kind: str = "white", duration_s: float = 10.0,
     path = Path(path)
     require(kind in KINDS, f"the probe must be one of {', '.join(KINDS)}; got {kind!r}")
     require(3 <= duration_s <= 600, f"the probe must last 3 to 600 s, got {duration_s}")
+    require(not path.is_dir(), f"{path} is a folder: name the file, such as {path / 'probe.wav'}")
     sounds = {path: probe_noise(duration_s, INAUDIBLE_BAND_HZ if kind == "inaudible" else (0, 20_000))}
     if kind == "two-way":
         wait = round((duration_s + GAP_S) * RATE_HZ)
@@ -39,7 +40,7 @@ def write_probe(path: Path | str, kind: str = "white", duration_s: float = 10.0,
             path.with_stem(f"{path.stem}-far"): torch.nn.functional.pad(probe_noise(duration_s, seed=1), (wait, 0)),
         }
     for file in sounds:
-        require(overwrite or not file.exists(), f"{file} exists: choose another name, or replace it with --force")
+        check_new_audio(file, overwrite)
     for file, samples in sounds.items():
         write_audio(file, samples, RATE_HZ)
     return list(sounds)

@@ -9,15 +9,16 @@ from relrir_torch.applications.geometry import Layout
 from relrir_torch.applications.ranking import Ranking
 from relrir_torch.applications.scene import Scene
 from relrir_torch.applications.tracker import Fix
+from relrir_torch.audio.decode import SUFFIXES
 from relrir_torch.features import decay_curve_db
 from relrir_torch.ranging import Estimate
-from relrir_torch.report.style import colour, label, panels
+from relrir_torch.report.style import colour, label, literal, panels
 
 
 def _short(names: list[str]) -> list[str]:
-    """File names without their folders, unless that makes two alike."""
-    short = [Path(name).name for name in names]
-    return [label(name) for name in (short if len(set(short)) == len(names) else names)]
+    """Sound files without their folders, unless that makes two alike. Other names stay whole."""
+    short = [Path(name).name if Path(name).suffix.lower() in SUFFIXES else name for name in names]
+    return [literal(name) for name in (short if len(set(short)) == len(names) else names)]
 
 
 def estimate_figure(estimate: Estimate) -> Figure:

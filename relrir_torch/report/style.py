@@ -31,9 +31,17 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def literal(text: str) -> str:
+    """A user's text in the form that matplotlib draws unchanged."""
+    # A file's name can hold bytes that are not UTF-8, and dollar signs would start mathematics.
+    escaped = text.encode(errors="replace").decode().replace("$", r"\$")
+    # Legends leave out a label that begins with an underscore.
+    return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
+
+
 def label(name: str) -> str:
-    """A method or feature as figures show it. Dollar signs in users' names would start mathematics."""
-    return LABELS.get(name, name).replace("$", r"\$")
+    """A method or feature as figures show it."""
+    return literal(LABELS.get(name, name))
 
 
 def panels(
@@ -48,10 +56,15 @@ def panels(
     return figure, axes
 
 
-def save_figure(figure: Figure, path: Path | str) -> None:
-    """Write atomically, in the format of the suffix."""
-    with atomic_path(Path(path)) as temporary:
-        figure.savefig(temporary)
+def save_figure(figure: Figure, path: Path | str, creator: str | None = None) -> None:
+    """Write atomically, in the format of the suffix, with any `creator` in the file's metadata."""
+    path = Path(path)
+    stamp: dict[str, Any] = {}
+    if creator:
+        is_jpeg = path.suffix.lower() == ".jpg"
+        stamp = {"pil_kwargs": {"comment": creator}} if is_jpeg else {"metadata": {"Creator": creator}}
+    with atomic_path(path) as temporary:
+        figure.savefig(temporary, **stamp)
 
 
 def data_uri(figure: Figure) -> str:
