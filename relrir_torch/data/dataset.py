@@ -26,7 +26,7 @@ from relrir_torch.data.shards import (
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate.batching import CPU_BATCH_ROWS, gpu_batch_rows
 from relrir_torch.generate.recipe import Recipe
-from relrir_torch.generate.rows import Rows
+from relrir_torch.generate.rows import Rows, floor_first_arrival
 from relrir_torch.storage import fingerprint, write_json
 
 MAX_POSITIONS = 1_000_000
@@ -119,4 +119,5 @@ class Dataset:
                 column[place * SHARD_ROWS : (place + 1) * SHARD_ROWS] = part.pop(name)
             strings.append(part)
         own = slice(self.skip % SHARD_ROWS, self.n_positions - self.shards[0] * SHARD_ROWS)
-        return {name: column[own] for name, column in (rows | join_rows(strings)).items()}
+        # Shards of the first release can hold negative arrivals, and lie beside newer ones.
+        return floor_first_arrival({name: column[own] for name, column in (rows | join_rows(strings)).items()})

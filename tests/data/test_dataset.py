@@ -14,6 +14,7 @@ from relrir_torch.data import builder, feature_table
 from relrir_torch.data import dataset as module
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.folds import floor_block_folds, split_for_run
+from relrir_torch.data.shards import write_shard
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Devices, WhiteNoise
 from relrir_torch.identify import Ipnlms, Wiener
@@ -188,3 +189,11 @@ def test_a_shard_and_a_table_of_the_first_release_open_with_the_same_numbers(tmp
     assert_same(table, {name: rows[name] for name in feature_table.COLUMNS})
     for name, column in made(tmp_path / "new", 50).load(feature_table.COLUMNS).items():
         np.testing.assert_allclose(column, table[name], atol=2e-3, err_msg=name)
+
+
+def test_a_negative_first_arrival_in_an_earlier_shard_is_read_as_it_is_made_now(tmp_path):
+    dataset = made(tmp_path, 50)
+    rows = dataset.load()
+    rows["first_arrival_m"][0] = -26.8
+    write_shard(dataset.path(0), rows, dataset.key, "cpu")
+    assert dataset.load(["first_arrival_m"])["first_arrival_m"].tolist() == [0, *rows["first_arrival_m"][1:]]
