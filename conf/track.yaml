@@ -10,6 +10,7 @@ duration_s: 35 # the wearer stands still for the first 5 s
 top_speed_m_s: 1.0
 snr_db: 20
 seed: 0
+force: false # also replace files in out_dir that no earlier run wrote
 out_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 cache_dir: null
 

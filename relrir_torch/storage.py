@@ -66,6 +66,15 @@ def check_version(path: Path, found: object, supported: int) -> None:
     )
 
 
+def cache_folder(chosen: Path | str | None = None) -> Path:
+    """Where data sets and corpora are kept: `chosen`, or else $RELRIR_CACHE_DIR, or else the user's cache folder."""
+    import platformdirs  # the numeric core does without it
+
+    return Path(
+        chosen or os.environ.get("RELRIR_CACHE_DIR") or platformdirs.user_cache_dir("relrir_torch")
+    ).expanduser()
+
+
 def fingerprint(content: Any) -> str:
     """A short, stable hash of JSON-like content."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]

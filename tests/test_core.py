@@ -18,7 +18,7 @@ from relrir_torch.storage import atomic_path, read_json, write_json
 
 ROOT = Path(__file__).parents[1]
 LAYERS = (
-    "simulate identify features generate audio data training models ranging applications report pipeline benchmarks cli"
+    "simulate identify features audio generate data training models ranging applications report pipeline benchmarks cli"
 )
 
 

@@ -1,14 +1,12 @@
 """A folder of speech as voiced clips, prepared once and read from disk as needed."""
 
 import hashlib
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import torch
 from filelock import FileLock
 from tqdm import tqdm
@@ -19,7 +17,7 @@ from relrir_torch.audio.files import read_audio
 from relrir_torch.audio.voice import voiced_frames
 from relrir_torch.clips import FRAME_SAMPLES, N_FOLDS, SAMPLE_RATE_HZ
 from relrir_torch.errors import InputError, require
-from relrir_torch.storage import atomic_path, file_sha256, fingerprint, read_json, write_json
+from relrir_torch.storage import atomic_path, cache_folder, file_sha256, fingerprint, read_json, write_json
 
 SAMPLE_DIR = Path(__file__).parent / "sample"
 FORMAT_VERSION = 1
@@ -72,9 +70,7 @@ def load_corpus(source: Path | str | None, cache_dir: Path | str | None = None) 
     Raises:
         InputError: A file is unreadable, or there is too little speech for ten separate folds.
     """
-    cache_dir = Path(
-        cache_dir or os.environ.get("RELRIR_CACHE_DIR") or platformdirs.user_cache_dir("relrir_torch")
-    ).expanduser()
+    cache_dir = cache_folder(cache_dir)
     if source is None:
         folder, label = SAMPLE_DIR, "built-in synthetic speech, Piper en_US-ljspeech-medium"
     elif source == "ljspeech":

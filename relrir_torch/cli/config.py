@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import hydra
-import platformdirs
 import pydantic
 from hydra._internal.utils import _locate  # `get_class` also logs the error that it raises
 from hydra.core.global_hydra import GlobalHydra
@@ -18,6 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate import FixedRoom, Recipe, Speech
 from relrir_torch.models import Model
+from relrir_torch.storage import cache_folder
 
 _PACKAGE = Path(__file__).parents[1]
 CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -95,8 +95,7 @@ def pick(config: Config, *keys: str) -> Config:
 
 def cache_dir(config: Config) -> Path:
     """Where data sets and corpora are kept."""
-    chosen = config["cache_dir"] or os.environ.get("RELRIR_CACHE_DIR") or platformdirs.user_cache_dir("relrir_torch")
-    return Path(str(chosen)).expanduser()
+    return cache_folder(config["cache_dir"] and str(config["cache_dir"]))
 
 
 def build_recipe(config: Config) -> Recipe:

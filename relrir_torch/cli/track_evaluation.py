@@ -12,8 +12,7 @@ def track(composed: DictConfig) -> None:
     """One evaluation."""
     config = plain(composed)
     corpus = load_corpus(config["signal"]["corpus"], cache_dir(config)) if "speech" in config["signals"] else None
-    settings = pick(config, "signals", "n_walks", "duration_s", "top_speed_m_s", "snr_db", "seed")
-    settings["force"] = config.get("force", False)
+    settings = pick(config, "signals", "n_walks", "duration_s", "top_speed_m_s", "snr_db", "seed", "force")
     results = evaluate_tracking(construct(TrackEvaluation, "", settings, corpus=corpus, out_dir=job_dir()))
     print(f"{tracking_text(results)}\n\nWritten to {job_dir()}")
 

@@ -39,7 +39,7 @@ def build_experiment(config: Config, out_dir: Path, overrides: Sequence[str] = (
     if config["pretrained"]:
         model, steps, config = load_pretrained(config, overrides)
         models, recipe = {"pretrained": model}, build_recipe(config)
-        steps.check_signal(recipe.signal)
+        steps.check_sound(recipe.signal.ultrasonic, recipe.signal.analysis_rate_hz)
     else:
         models, recipe = build_models(config), build_recipe(config)
     settings = pick(config, "n_positions", "n_runs", "split", "device", "force")

@@ -6,6 +6,7 @@ from typing import Any
 
 from relrir_torch.errors import require
 from relrir_torch.features.decay import FLOOR_DB
+from relrir_torch.features.relative import EARLY_S
 from relrir_torch.generate.devices import Devices
 from relrir_torch.generate.own_code import code_fingerprint, describe_data, named_files
 from relrir_torch.generate.room import Room
@@ -20,7 +21,7 @@ GENERATOR_VERSION = 1
 MAX_FILTER_TAPS = 2**17
 # The classes whose code GENERATOR_VERSION answers for. Any other, even in this package, is keyed by its code.
 _BUILT_IN = {
-    *("Recipe", "Devices", "Corpus"),
+    *("Recipe", "Devices", "Corpus", "SelectedClips", "NoiseCorpus"),
     *("FixedRoom", "RandomRooms", "FurnishedRooms", "MeasuredRooms", "FloorBlocks"),
     *("WhiteNoise", "InaudibleProbe", "Speech"),
     *("Ipnlms", "Ipmdf", "Wiener", "Oracle"),
@@ -64,6 +65,11 @@ class Recipe:
         require(
             self.n_taps > direct,
             f"a filter of {self.n_taps} taps is too short to hold the direct sound, as late as tap {direct}",
+        )
+        last_early = self.estimator.lead_taps + self.devices.aligns * GUARD_TAPS + round(EARLY_S * rate_hz)
+        require(
+            self.n_taps > last_early,
+            f"a filter of {self.n_taps} taps is too short for C50, which needs taps beyond {last_early}",
         )
         require(self.n_taps <= MAX_FILTER_TAPS, f"{self.n_taps} taps exceed the limit of {MAX_FILTER_TAPS}")
         require(

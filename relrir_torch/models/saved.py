@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import safetensors.torch
 
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate.recipe import Recipe
-from relrir_torch.generate.signals import SAMPLE_RATE_HZ, InaudibleProbe, Signal
+from relrir_torch.generate.signals import SAMPLE_RATE_HZ, InaudibleProbe
 from relrir_torch.identify.estimators import ESTIMATORS, Estimator
 from relrir_torch.models.base import KINDS, Fit, Model
 from relrir_torch.models.exposure import Exposure
@@ -50,23 +50,24 @@ class Preprocessing:
             recipe.signal.analysis_rate_hz,
         )
 
-    def check_signal(self, signal: Signal) -> None:
-        """Raise unless a model with these steps can read responses that were estimated from such a signal."""
+    def check_sound(self, ultrasonic: bool, sample_rate_hz: int) -> None:
+        """Raise unless a model with these steps can read responses from that band, estimated at that rate."""
         bands = ("audible sound", "the inaudible probe")
         require(
-            signal.ultrasonic == self.ultrasonic,
-            f"the model was made for {bands[self.ultrasonic]}, but this is {bands[signal.ultrasonic]}",
+            ultrasonic == self.ultrasonic,
+            f"the model was made for {bands[self.ultrasonic]}, but it is given {bands[ultrasonic]}",
         )
         require(
-            signal.analysis_rate_hz == self.sample_rate_hz,
+            sample_rate_hz == self.sample_rate_hz,
             f"the model was trained at a sample rate of {self.sample_rate_hz} Hz, "
-            f"but this sound is analysed at {signal.analysis_rate_hz} Hz",
+            f"but this sound is analysed at {sample_rate_hz} Hz",
         )
 
 
 def save_model(folder: Path | str, model: Model, preprocessing: Preprocessing, about: str = "") -> None:
     """Write a fitted model. An earlier one in `folder` stays whole until this one is."""
     folder = Path(folder).expanduser()
+    preprocessing = replace(preprocessing, estimator=preprocessing.estimator.resolved())
     weights = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in model.weights.items()})
     digest = hashlib.sha256(weights).hexdigest()
     with atomic_path(_weights_path(folder, digest)) as temporary:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from relrir_torch.data.dataset import join_rows
 from relrir_torch.data.folds import split_for_run, take
-from relrir_torch.generate.rows import Rows
+from relrir_torch.generate.rows import Rows, floor_first_arrival
 from relrir_torch.metrics import relative_error_pct
 from relrir_torch.models import Model
 
@@ -113,7 +113,7 @@ def evaluate(
             known, fitted = unknown if unknown.all() else ~unknown, dict(models)
         test = take(rows, unknown)
         mean_m = np.full(unknown.sum(), rows["distance_m"][known].mean())
-        flight_m = test["first_arrival_m"].clip(0)  # clocks that are not shared can put it before time zero
+        flight_m = floor_first_arrival(test)["first_arrival_m"]  # a stored feature table may hold negative ones
         baselines = dict(zip(BASELINES, (test["gcc_phat_m"], flight_m, mean_m), strict=True))
         tested.append(np.flatnonzero(unknown))
         predicted.append({name: model.predict_m(test) for name, model in fitted.items()} | baselines)

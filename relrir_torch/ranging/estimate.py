@@ -116,11 +116,7 @@ def estimate_distance(
 
 def path_for(match: Match, steps: Preprocessing) -> Path:
     """The response as a model with that preprocessing expects it."""
-    bands = ("audible sound", "the inaudible probe")
-    require(
-        match.ultrasonic == steps.ultrasonic,
-        f"the model was made for {bands[steps.ultrasonic]}, but the recordings hold {bands[match.ultrasonic]}",
-    )
+    steps.check_sound(match.ultrasonic, match.pair.sample_rate_hz)
     return Path.of(match, steps)
 
 

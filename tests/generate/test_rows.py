@@ -163,6 +163,7 @@ def test_alignment_undoes_the_clocks_that_ruin_the_estimate():
         ({"room": RandomRooms(t60_s=(0.05, 1))}, "unreachable"),
         ({"room": PAPER_ROOMS["large"], "signal": WhiteNoise(duration_s=0.5)}, "too short for a filter"),
         ({"snr_db": float("nan")}, "snr_db"),
+        ({"estimator": Ipnlms(n_taps=800)}, "too short for C50"),
     ],
 )
 def test_a_bad_recipe_is_refused_at_once(changes, cause):

@@ -104,7 +104,7 @@ def test_the_recipes_cover_every_choice(group):
 
 
 def test_the_real_launches_compile(on_stand_in):
-    names = on_stand_in(trials.compile_launches, tiny_recipe(estimator=Ipnlms(n_taps=300)), 24_000)
+    names = on_stand_in(trials.compile_launches, tiny_recipe(estimator=Ipnlms(n_taps=900)), 24_000)
     assert len(set(names)) >= len(kernels.TWINS), names
 
 
