@@ -1,5 +1,7 @@
 """From simulation to measured rooms, and the general model that ships with the package."""
 
+import functools
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,6 +18,7 @@ from relrir_torch.features import FEATURE_NAMES
 from relrir_torch.generate import Rows
 from relrir_torch.models import Model, ProfileRidge, RirNet, RoomCalibration, Xgboost, load_model, save_model
 from relrir_torch.models.base import COVERAGE, conformal_scale
+from relrir_torch.pipeline.unseen import exposure_of
 from relrir_torch.ranging.path import DEFAULT_STEPS
 from studies.context import Context, Figures, best_constant_m, error_pct
 from studies.networks import SIGNALS, UNSEEN
@@ -48,7 +51,8 @@ def _simulation_trained(context: Context, sources: list[str], model: Model) -> M
             rows = join_rows([context.rows(source, COLUMNS) for source in sources])
             split = split_for_run(rows["fold"], 0)
             fitted = model.fit(take(rows, ~split.validation), take(rows, split.validation), resolve_device("auto"))
-            save_model(folder, fitted, DEFAULT_STEPS)
+            seen = (exposure_of(context.dataset(source).recipe, np.unique(rows["fold"])) for source in sources)
+            save_model(folder, replace(fitted, exposure=functools.reduce(operator.or_, seen)), DEFAULT_STEPS)
     return load_model(folder)[0]
 
 

@@ -18,6 +18,8 @@ from relrir_torch.identify.whitening import WHITENINGS, whiten
 from relrir_torch.identify.wiener import wiener
 from relrir_torch.pair import MicPair, check_finite, check_signals
 
+_MOST_FAR_OVER_NEAR = 10 ** (30 / 20)  # up to here, the floor of IPNLMS's δ slows it by about a tenth at most
+
 
 @dataclass(frozen=True, kw_only=True)
 class Estimator(ABC):
@@ -127,17 +129,24 @@ class Ipnlms(_Adaptive):
         return choose_backend(self.backend, self.choose_device(device, n_taps), torch.float32, n_taps)
 
     def _solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
-        return ipnlms(
-            pair.near,
-            pair.far,
-            n_taps=n_taps,
-            step_size=self.schedule(pair.sample_rate_hz),
-            alpha=self.alpha,
-            delta=self.delta,
-            eps=self.eps,
-            backend=self.backend,
-            n_valid=pair.n_valid,
-        ).taps
+        # The automatic δ has a floor that follows the far signal, and would stall the filter if that were far
+        # louder, as 16-bit integers are beside floats. With both signals whole, that gain can be taken out.
+        excess = pair.far.detach().norm(dim=-1, keepdim=True) / pair.near.detach().norm(dim=-1, keepdim=True)
+        gain = excess.where(excess.isfinite() & (excess > _MOST_FAR_OVER_NEAR) & (self.delta is None), 1.0)
+        return (
+            gain
+            * ipnlms(
+                pair.near,
+                pair.far / gain,
+                n_taps=n_taps,
+                step_size=self.schedule(pair.sample_rate_hz),
+                alpha=self.alpha,
+                delta=self.delta,
+                eps=self.eps,
+                backend=self.backend,
+                n_valid=pair.n_valid,
+            ).taps
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

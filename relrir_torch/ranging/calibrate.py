@@ -117,7 +117,8 @@ def calibrate(
             line = seen.setdefault(second.recording.digest, entry.line)
             require(line == entry.line, f"{second.name} is the same recording as on line {line}")
             match = match_one_way(first, second)
-            steps = steps if parts else replace(steps, ultrasonic=match.ultrasonic)
+            if not parts:
+                steps = replace(steps, ultrasonic=match.ultrasonic, sample_rate_hz=match.pair.sample_rate_hz)
             path = path_for(match, steps)
             path.require_room(first.name, second.name)
             parts.append(path.rows())

@@ -80,3 +80,11 @@ def test_offset_and_drift_are_found(corpus, offset_s, drift_ppm, spoken):
     clock = refine_clock(near, far, find_offsets(near, far, -31 * RATE, 31 * RATE)[0])
     assert clock.offset / RATE == pytest.approx(offset_s + 3 / 343, abs=0.022)
     assert 1e6 * clock.drift == pytest.approx(drift_ppm, abs=0.2)
+
+
+def test_ipnlms_converges_however_much_louder_the_far_signal_is():
+    near, truth = torch.randn(1, 8000).expand(4, -1), torch.randn(1, 100) / 10
+    gains = torch.tensor([[1], [30], [32768], [1e7]])
+    pair = MicPair.whole(near, gains * convolve(near, truth), RATE)
+    taps = Ipnlms(lead_taps=0)(pair, 100)
+    torch.testing.assert_close(taps / gains, truth.expand(4, -1), atol=1e-3, rtol=0)

@@ -12,6 +12,7 @@ from relrir_torch.dsp import convolve, delay, resample
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Recorder
 from relrir_torch.generate.recorder import take_turns
+from relrir_torch.models import load_model
 from relrir_torch.ranging import Recording, estimate_distance
 from relrir_torch.ranging.probe import probe_noise
 from tests.scenes import RATE, SPACING_M, SPEAKER_M, at_distance, between, hear, noise, speech
@@ -195,6 +196,20 @@ def test_calibrating_a_room_beats_a_constant_and_the_general_model(relrir, tmp_p
     result = estimate_distance(tmp_path / "near.wav", tmp_path / "4.wav", clock="unknown", model=tmp_path / "room")
     assert result.method == "calibrated_model" and result.distance_m == pytest.approx(2 * distances_m[4], rel=0.2)
     assert "--force" in relrir(*command)[2]
+
+
+def test_a_calibration_with_the_inaudible_probe_keeps_its_band_and_rate(relrir, tmp_path):
+    distances_m = [0.5, 0.9, 1.5, 2.4, 3.6]
+    near, *fars = hear(probe_noise(4, (15_000, 20_000)), *distances_m, rate=48_000) / 2
+    for name, samples in {"near": near, **dict(enumerate(fars))}.items():
+        soundfile.write(tmp_path / f"{name}.wav", samples, 48_000, "FLOAT")
+    lines = [f"near.wav,{k}.wav,{distance_m}" for k, distance_m in enumerate(distances_m)]
+    (tmp_path / "m.csv").write_text("\n".join(["near,far,distance_m", *lines]))
+    assert relrir("calibrate", tmp_path / "m.csv", "--out", tmp_path / "room")[0] == 0
+    steps = load_model(tmp_path / "room")[1]
+    assert (steps.ultrasonic, steps.sample_rate_hz) == (True, 10_000)
+    result = estimate_distance(tmp_path / "near.wav", tmp_path / "2.wav", clock="unknown", model=tmp_path / "room")
+    assert result.distance_m == pytest.approx(1.5, rel=0.3)
 
 
 def test_probe_and_demo(relrir, tmp_path):
