@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from tqdm import tqdm
 
 from relrir_torch.data import builder, feature_table
 from relrir_torch.data import dataset as module
@@ -197,3 +199,16 @@ def test_a_negative_first_arrival_in_an_earlier_shard_is_read_as_it_is_made_now(
     rows["first_arrival_m"][0] = -26.8
     write_shard(dataset.path(0), rows, dataset.key, "cpu")
     assert dataset.load(["first_arrival_m"])["first_arrival_m"].tolist() == [0, *rows["first_arrival_m"][1:]]
+
+
+def test_a_gpus_first_row_is_made_before_its_threads_start(tmp_path, monkeypatch):
+    """torch loads its CUDA linear algebra at the first use, and fails if two threads get there together."""
+    generate_rows, calls = builder.generate_rows, []
+
+    def on_cpu(recipe, rows, device):
+        calls.append((len(rows), threading.current_thread() is threading.main_thread()))
+        return generate_rows(recipe, rows)
+
+    monkeypatch.setattr(builder, "generate_rows", on_cpu)
+    made = builder.ShardBuilder(tiny_recipe(), tmp_path, torch.device("cuda"), 50, tqdm(disable=True)).build([0, 1])
+    assert sorted(made) == [0, 1] and calls == [(1, True), (50, False), (50, False)]
