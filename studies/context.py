@@ -20,7 +20,8 @@ from relrir_torch.device import resolve_device
 from relrir_torch.generate import Rows
 from relrir_torch.models import Model
 from relrir_torch.pipeline.reuse import result_key, source_fingerprint
-from relrir_torch.pipeline.train import RESULTS_VERSION, run_experiment
+from relrir_torch.pipeline.run_files import RESULTS_VERSION
+from relrir_torch.pipeline.train import run_experiment
 from relrir_torch.storage import read_json, write_json
 
 Figures = dict[str, Any]
@@ -66,7 +67,7 @@ class Context:
     def rows(self, overrides: str, columns: Sequence[str]) -> Rows:
         """Generate and load a data set."""
         dataset = self.dataset(overrides)
-        dataset.generate(dataset.recipe.estimator.choose_device("auto", dataset.recipe.n_taps))
+        dataset.generate("auto")
         return dataset.load(columns)
 
     def training_dir(self, inputs: Any, models: Iterable[Model]) -> Path:

@@ -17,7 +17,7 @@ from relrir_torch.errors import require
 
 _IN_MEMORY_BYTES = 2**25
 _RATES_HZ = (8_000, 384_000)
-_BLOCK_S = 5  # long enough that designing the resampling filter, once a block, costs little
+_BLOCK_S = 5  # sound is resampled, and kept, in blocks this long
 _KEPT_BLOCKS = 20  # a search for the offset reads 30 s of sound, and 31 s on each side
 
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from relrir_torch.benchmarks import recording_jobs, table_jobs
-from relrir_torch.benchmarks.scaling import Job, time_small_and_large
+from relrir_torch.benchmarks.scaling import PUBLISHED_SEED, Job, time_small_and_large
 from relrir_torch.benchmarks.takes import Studio
 
-PUBLISHED_SEED = 7001  # tune on any other
 JOBS: dict[str, tuple[Callable[[Studio, int], Job], str]] = {
     "estimate_shared": (recording_jobs.estimate_shared, recording_jobs.BASELINE),
     "estimate_two_way": (recording_jobs.estimate_two_way, recording_jobs.BASELINE),

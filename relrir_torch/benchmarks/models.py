@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from relrir_torch.benchmarks.scaling import GROWTH, Job, time_small_and_large
+from relrir_torch.benchmarks.scaling import GROWTH, PUBLISHED_SEED, Job, time_small_and_large
+from relrir_torch.data.folds import split_for_run, take
+from relrir_torch.data.shards import join_rows
 from relrir_torch.generate import PAPER_ROOMS, Recipe, Rows, WhiteNoise, generate_rows
 from relrir_torch.identify import Oracle
 from relrir_torch.metrics import relative_error_pct
 
-PUBLISHED_SEED = 7001  # tune on any other
 _SMALL_ROWS = 1000
 _ROWS_AT_ONCE = 100
 _SIGNAL_S = 1.0  # true responses need no sound to be estimated from, so this only keeps the rows cheap
@@ -104,19 +105,16 @@ def labelled_rows(n_rows: int, device: torch.device, seed: int) -> Rows:
     """Positions in the small room, described by their true responses."""
     recipe = Recipe(room=PAPER_ROOMS["small"], signal=WhiteNoise(duration_s=_SIGNAL_S), estimator=Oracle(), seed=seed)
     batches = [range(n_rows)[start : start + _ROWS_AT_ONCE] for start in range(0, n_rows, _ROWS_AT_ONCE)]
-    parts = [generate_rows(recipe, batch, device) for batch in batches]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return join_rows([generate_rows(recipe, batch, device) for batch in batches])
 
 
 def _fitting(contender: _Contender, rows: Rows, device: torch.device, times: int) -> Job:
     from relrir_torch import models
 
-    # Eight folds to train on, one to validate on and one to test on, as in a run of `train`.
     n_rows = len(rows["fold"]) * times // GROWTH
-    fold = rows["fold"][:n_rows]
-    test, validation, train = (
-        {name: column[:n_rows][mask] for name, column in rows.items()} for mask in (fold == 0, fold == 1, fold > 1)
-    )
+    rows = take(rows, slice(n_rows))
+    split = split_for_run(rows["fold"], 0)
+    train, validation, test = (take(rows, mask) for mask in (split.train, split.validation, split.test))
 
     def error_pct(predicted_m: np.ndarray) -> float:
         return float(relative_error_pct(torch.tensor(predicted_m), torch.tensor(test["distance_m"])).mean())

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from relrir_torch.benchmarks.recipes import main_recipe, varied_recipes
+from relrir_torch.benchmarks.scaling import GROWTH
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.generate import CONSUMER, PAPER_ROOMS, Recipe, generate_rows
 from relrir_torch.generate.room import RIR_LEAD_TAPS
@@ -55,7 +56,7 @@ def every_recipe(device: torch.device, corpus: VoicedClips, n_rows: int | None =
             recipes["room=measured"] = _from_files(recipes["room=small"], Path(folder))
         for name, recipe in recipes.items():
             _first_use_s(recipe, device)
-            sizes = {"small": n_rows, "large": 10 * n_rows}
+            sizes = {"small": n_rows, "large": GROWTH * n_rows}
             yield name, {size: generation_time(recipe, device, count) for size, count in sizes.items()}
 
 

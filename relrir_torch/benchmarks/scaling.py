@@ -8,6 +8,7 @@ from typing import Any
 from relrir_torch.errors import InputError
 
 GROWTH = 10
+PUBLISHED_SEED = 7001  # tune on any other
 _MOST_RUNS = 3
 _ENOUGH_S = 1.0  # work that has taken this long is steady enough without another run
 

@@ -98,7 +98,7 @@ SUITES: dict[str, Callable[[Setting], Results]] = {
     "commands": _commands,
     "against": _against,
 }
-# The headline comes first. The paper's 30,000 positions take hours on a CPU, and the commands use no GPU.
+# The headline comes first. The paper's 30,000 positions take too long on a CPU, and the commands use no GPU.
 DEFAULT_SUITES = {
     "cpu": ("kernel", "rows", "models", "commands", "job"),
     "cuda": ("kernel", "paper", "job", "rows", "models", "compiled"),

@@ -15,6 +15,7 @@ from relrir_torch.cli.failure import one_line_errors
 from relrir_torch.device import resolve_device
 from relrir_torch.errors import InputError, require
 from relrir_torch.storage import write_json
+from relrir_torch.writable import check_writable
 
 FORMAT_VERSION = 1
 
@@ -58,7 +59,8 @@ def main(words: Sequence[str] | None = None) -> None:
             require(name in SUITES, f"there is no suite {name!r}; choose from {', '.join(SUITES)}")
         for folder in (arguments.speech, arguments.baseline):
             require(not folder or folder.is_dir(), f"the folder {folder} does not exist")
-        require(not (arguments.out and arguments.out.is_dir()), f"--out must name a file; {arguments.out} is a folder")
+        if arguments.out:
+            check_writable(arguments.out)
         failed = run_suites(names, Setting(device, Path(scratch), arguments.speech, arguments.baseline), arguments.out)
     if failed:
         sys.exit(f"error: these suites failed: {', '.join(failed)}")

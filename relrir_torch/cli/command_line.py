@@ -18,6 +18,11 @@ def _is_readable(word: str) -> bool:
     return True
 
 
+def override_key(override: str) -> str:
+    """The key that `key=value`, `+key=value` or `~key` is about."""
+    return override.partition("=")[0].lstrip("+~")
+
+
 def quoted_where_needed(word: str) -> str:
     """`key=value` with the value in quotes if Hydra cannot read it bare, like `~/speech` or `Küche (2)`.
 

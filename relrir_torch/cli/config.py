@@ -40,11 +40,6 @@ def compose(name: str, overrides: Sequence[str] = ()) -> Config:
         return plain(hydra.compose(name, list(overrides)))
 
 
-def top_level_keys(name: str) -> set[str]:
-    """Those that the command with this configuration reads."""
-    return set(compose(name))
-
-
 def checked(key: str, value: Any, kind: Any) -> Any:
     """`value` as that type, or an error that names the key."""
     if typing.get_origin(kind) is tuple and not isinstance(value, list | tuple) and ... in typing.get_args(kind):

@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from relrir_torch.cli.command_line import quoted_where_needed
-from relrir_torch.cli.config import CONF_DIR, Config, cache_dir, top_level_keys
+from relrir_torch.cli.config import CONF_DIR, Config, cache_dir, compose
 from relrir_torch.cli.failure import one_line_errors
 from relrir_torch.errors import InputError, Terminated, require
 from relrir_torch.pipeline.gpu_claims import claimed_gpu
@@ -28,7 +28,7 @@ def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
     """Run `task` on `conf/<config_name>.yaml` with the overrides in `sys.argv`."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises instead of printing
     sys.argv[1:] = map(quoted_where_needed, sys.argv[1:])
-    known_keys = top_level_keys(config_name)
+    known_keys = set(compose(config_name))
 
     @functools.wraps(task)
     def job(config: DictConfig) -> object:
@@ -46,8 +46,8 @@ def _check_keys(config: DictConfig, known_keys: set[str]) -> None:
     unresolved, keys = str(OmegaConf.to_container(config)), set(map(str, config))
     for key in keys - known_keys:
         require(re.search(rf"\$\{{{re.escape(key)}[.}}]", unresolved), _unknown_key(key))
-    for key in known_keys - keys - {"logger"}:
-        raise InputError(f"{key} must be set")
+    for key in known_keys - {"logger"}:
+        require(key in keys, f"{key} must be set")
 
 
 @contextmanager

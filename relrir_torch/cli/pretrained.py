@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from relrir_torch.cli.command_line import override_key
 from relrir_torch.cli.config import Config, build, build_models, compose
 from relrir_torch.errors import require
 from relrir_torch.models import Model, Preprocessing, load_model
@@ -28,7 +29,7 @@ def load_pretrained(config: Config, overrides: Sequence[str]) -> tuple[Model, Pr
         "decay_fit_db": list(steps.decay_fit_db),
         "model": {"pretrained": {"_target_": _class_path(model), **_plain(model.settings)}},
     }
-    _refuse_ignored(config, [word.lstrip("+~").partition("=")[0] for word in overrides], own, model, steps)
+    _refuse_ignored(config, [override_key(word) for word in overrides], own, model, steps)
     return model, steps, config | own
 
 

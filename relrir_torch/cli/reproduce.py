@@ -6,6 +6,7 @@ from pathlib import Path
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from relrir_torch.cli.command_line import override_key
 from relrir_torch.cli.config import (
     Config,
     build_models,
@@ -27,16 +28,12 @@ from relrir_torch.pipeline.table_folder import table_paths
 _SCENE_KEY = re.compile(r"room\..+|signal\.(?!corpus$).+|(estimator|devices)(\..+)?|snr_db|decay_fit_db|simulator")
 
 
-def _key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
-
-
 def _refuse_idle_settings(config: Config, signals: tuple[str, ...], overrides: tuple[str, ...]) -> None:
-    for key in map(_key, overrides):
+    for key in map(override_key, overrides):
         require(_SCENE_KEY.fullmatch(key), f"{key} would do nothing in overrides, which only change the scene")
     if config["tables"]:
         require(not overrides, "overrides would do nothing with tables=, whose rows are already made")
-        for key in map(_key, HydraConfig.get().overrides.task):
+        for key in map(override_key, HydraConfig.get().overrides.task):
             idle = key == "n_positions" or (key == "signal.corpus" and "speech" not in signals)
             require(not idle, f"{key} would do nothing with tables=, whose rows are already made and read whole")
 

@@ -70,7 +70,6 @@ class MeasuredRooms(Room):
     manifest: Path
     up_to_m: float | None = None
     near_offset_m: float = 0.05
-    has_floor_plan: ClassVar[bool] = False
     measured: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

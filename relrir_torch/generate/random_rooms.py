@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 
@@ -22,7 +21,6 @@ class DrawnRooms(Room):
     """Rooms that each hold `positions_per_room` rows, all in one fold."""
 
     positions_per_room: int = 2
-    has_floor_plan: ClassVar[bool] = False
 
     def room_draws(self, draws: Draws) -> Draws:
         """Random streams that the rows of one room share. Their `rows` are the room ids."""

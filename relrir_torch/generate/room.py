@@ -43,7 +43,6 @@ class Room(ABC):
     """A source of scenes. `name` is only a label."""
 
     name: str = field(default="custom", compare=False)
-    has_floor_plan: ClassVar[bool] = True  # all rows' positions are in one room
     measured: ClassVar[bool] = False
 
     @property

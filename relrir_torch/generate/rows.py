@@ -13,7 +13,7 @@ from relrir_torch.features.relative import EARLY_S
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.recordings import record, true_taps
 from relrir_torch.identify import first_arrival, gcc_phat_distance_m, npm_db
-from relrir_torch.identify.clock import GUARD_TAPS, synchronise
+from relrir_torch.identify.clock import synchronise
 from relrir_torch.pair import SPEED_OF_SOUND_M_S, check_finite
 
 Rows = dict[str, np.ndarray]  # columns by name, each with one entry per row
@@ -66,5 +66,4 @@ def floor_first_arrival(rows: Rows) -> Rows:
 
 def _latest_zero_tap(recipe: Recipe) -> int:
     """Where noise defeats the alignment, the arrival can be any tap. Such a row must not stop the whole data set."""
-    last_with_c50 = recipe.n_taps - 1 - round(EARLY_S * recipe.signal.analysis_rate_hz)
-    return max(last_with_c50, recipe.estimator.lead_taps + GUARD_TAPS)
+    return recipe.n_taps - 1 - round(EARLY_S * recipe.signal.analysis_rate_hz)  # the last that leaves room for C50

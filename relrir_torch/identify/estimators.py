@@ -133,20 +133,18 @@ class Ipnlms(_Adaptive):
         # louder, as 16-bit integers are beside floats. With both signals whole, that gain can be taken out.
         excess = pair.far.detach().norm(dim=-1, keepdim=True) / pair.near.detach().norm(dim=-1, keepdim=True)
         gain = excess.where(excess.isfinite() & (excess > _MOST_FAR_OVER_NEAR) & (self.delta is None), 1.0)
-        return (
-            gain
-            * ipnlms(
-                pair.near,
-                pair.far / gain,
-                n_taps=n_taps,
-                step_size=self.schedule(pair.sample_rate_hz),
-                alpha=self.alpha,
-                delta=self.delta,
-                eps=self.eps,
-                backend=self.backend,
-                n_valid=pair.n_valid,
-            ).taps
-        )
+        taps = ipnlms(
+            pair.near,
+            pair.far / gain,
+            n_taps=n_taps,
+            step_size=self.schedule(pair.sample_rate_hz),
+            alpha=self.alpha,
+            delta=self.delta,
+            eps=self.eps,
+            backend=self.backend,
+            n_valid=pair.n_valid,
+        ).taps
+        return gain * taps
 
 
 @dataclass(frozen=True, kw_only=True)

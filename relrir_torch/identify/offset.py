@@ -36,9 +36,9 @@ def _window(device: torch.device) -> torch.Tensor:
 
 def _lower_median(values: torch.Tensor) -> torch.Tensor:
     """Along the last axis, which is kept. On the CPU, NumPy's selection is vectorised and torch's is not."""
-    if values.device.type != "cpu":
-        return values.sort(-1).values[..., (values.shape[-1] - 1) // 2, None]
     middle = (values.shape[-1] - 1) // 2
+    if values.device.type != "cpu":
+        return values.sort(-1).values[..., middle, None]
     return torch.from_numpy(np.partition(values.detach().numpy(), middle)[..., middle, None])
 
 

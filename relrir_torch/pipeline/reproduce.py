@@ -26,8 +26,9 @@ from relrir_torch.pipeline.differences import explain_differences
 from relrir_torch.pipeline.earlier_reports import keeping_earlier
 from relrir_torch.pipeline.paper_scene import paper_scene
 from relrir_torch.pipeline.reuse import remembered, result_key
+from relrir_torch.pipeline.run_files import RESULTS_VERSION
 from relrir_torch.pipeline.table_folder import Table, extended_table, find_table
-from relrir_torch.pipeline.train import MIN_POSITIONS, RESULTS_VERSION, paper_models
+from relrir_torch.pipeline.train import MIN_POSITIONS, paper_models
 from relrir_torch.report import paper
 from relrir_torch.report.paper_page import write_paper_page
 from relrir_torch.report.tables import text_table

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from relrir_torch.errors import InputError, require
 from relrir_torch.storage import file_sha256, read_json, write_json
+from relrir_torch.writable import check_writable
 
 FORMAT_VERSION = 1
 
@@ -32,9 +33,7 @@ class RunFolder:
         own = self._own_files()
         for name in names:
             path = self.folder / name
-            for parent in path.parents:
-                require(parent.is_dir() or not parent.exists(), f"{parent} is a file, where the run needs a folder")
-            require(not path.is_dir(), f"{path} is a folder, where the run needs a file")
+            check_writable(path)
             require(
                 force or name in own or not path.exists(),
                 f"{path} was not written by an earlier run, or was changed since: "

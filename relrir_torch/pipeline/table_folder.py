@@ -77,7 +77,7 @@ def extended_table(folder: Path, name: str, dataset: Dataset, device: str) -> Ta
         if n_kept == dataset.n_positions:
             return kept
         dataset = Dataset(recipe, dataset.n_positions, dataset.cache_dir, skip=n_kept)
-    dataset.generate(recipe.estimator.choose_device(device, recipe.n_taps))
+    dataset.generate(device)
     rows = dataset.load([*feature_table.COLUMNS, "made_on"])
     made_on = set(rows.pop("made_on").tolist())
     if kept:
