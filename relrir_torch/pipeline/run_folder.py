@@ -43,22 +43,19 @@ class RunFolder:
     def start(self, forced: Iterable[str] = ()) -> None:
         """Take the earlier run away, so that nothing of it can pass for a result of this one.
 
-        If it was finished, it is kept in a hidden folder until this run is finished too. The
-        files in `forced` go with it, whoever wrote them.
+        It is kept in a hidden folder until a run is finished. The files in `forced` go with it,
+        whoever wrote them. Those of stopped runs gather in a subfolder, beside the last finished run.
         """
         own = self._own_files() | set(filter(self._holds, forced))
-        keep = self._last in own
-        if keep:
+        finished = self._last in own
+        aside = self._replaced if finished else self._replaced / "unfinished"
+        if finished:
             shutil.rmtree(self._replaced, ignore_errors=True)
         if own:
             self._write_ledger({name: file_sha256(self.folder / name) for name in own})
         for name in sorted(own, key=lambda name: name != self._last):
-            path, kept = self.folder / name, self._replaced / name
-            if keep:
-                kept.parent.mkdir(parents=True, exist_ok=True)
-                path.replace(kept)
-            else:
-                path.unlink()
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).replace(aside / name)
             for parent in Path(name).parents[:-1]:
                 with contextlib.suppress(OSError):  # it still holds other files
                     (self.folder / parent).rmdir()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from relrir_torch.models import ProfileRidge
+from relrir_torch.models import ProfileRidge, load_model
 from relrir_torch.pipeline.run_files import run_folder
 from tests.scenes import TINY
 
@@ -64,6 +64,19 @@ def test_a_failed_rerun_shows_no_earlier_result_but_has_not_lost_it(relrir, tmp_
         assert visible(tmp_path) == {"config.yaml", "versions.json"}
         assert "seed: 3" in (tmp_path / "config.yaml").read_text()
         assert (tmp_path / ".replaced_run/results.json").read_text() == earlier
+
+
+def test_a_stopped_runs_models_and_forced_files_are_kept_until_a_run_finishes(relrir, tmp_path, monkeypatch):
+    words, kept = (*SCENE, f"out_dir={tmp_path}"), tmp_path / ".replaced_run/unfinished"
+    (tmp_path / "predictions.csv").write_text("mine")
+    with monkeypatch.context() as patch:
+        patch.setattr(ProfileRidge, "learn", fail_to_fit)
+        for models in ("[nearest,ridge]", "ridge", "ridge"):
+            with pytest.raises(RuntimeError, match="no fit"):
+                relrir("train", *words, f"model={models}", "force=true")
+    assert visible(tmp_path) == {"config.yaml", "versions.json"}
+    assert load_model(kept / "models/nearest")[0].fitted and (kept / "predictions.csv").read_text() == "mine"
+    assert relrir("train", *words, "model=ridge")[0] == 0 and not kept.parent.exists()
 
 
 def test_a_sweeps_refused_job_keeps_no_earlier_result_and_its_table_is_protected(relrir, tmp_path):
