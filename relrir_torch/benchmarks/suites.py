@@ -51,6 +51,12 @@ def _compiled(setting: Setting) -> Results:
     yield "ipnlms", gpu.compiled_speeds(setting.device)
 
 
+def _gradients(setting: Setting) -> Results:
+    from relrir_torch.benchmarks import gradients
+
+    return gradients.measure(setting.device)
+
+
 def _paper(setting: Setting) -> Results:
     from relrir_torch.benchmarks import rows
 
@@ -101,12 +107,13 @@ SUITES: dict[str, Callable[[Setting], Results]] = {
     "rows": _rows,
     "loader": _loader,
     "models": _models,
+    "gradients": _gradients,
     "compiled": _compiled,
     "commands": _commands,
     "against": _against,
 }
 # The headline comes first. The paper's 30,000 positions take too long on a CPU, and the commands use no GPU.
 DEFAULT_SUITES = {
-    "cpu": ("kernel", "rows", "loader", "models", "commands", "job"),
-    "cuda": ("kernel", "paper", "job", "rows", "loader", "models", "compiled"),
+    "cpu": ("kernel", "rows", "loader", "models", "gradients", "commands", "job"),
+    "cuda": ("kernel", "paper", "job", "rows", "loader", "models", "gradients", "compiled"),
 }

@@ -22,7 +22,7 @@ STEPS = (*_HEADLINE, "tests", *(suite for suite in DEFAULT_SUITES["cuda"] if sui
 def step_command(step: str, out_dir: Path, speech: Path | None) -> list[str]:
     """What a step runs. It leaves `<step>.json` or `tests.xml` in `out_dir`."""
     if step == "tests":
-        paths = "tests/gpu", "tests/identify/adaptive/test_ipnlms.py"
+        paths = "tests/gpu", "tests/identify/adaptive"
         return [sys.executable, "-m", "pytest", *paths, "-q", "-m", "gpu", f"--junitxml={out_dir / 'tests.xml'}"]
     options = ["--device=cuda", f"--out={out_dir / step}.json", *[f"--speech={speech}"] * bool(speech)]
     return [sys.executable, "-m", "relrir_torch.cli.bench", step, *options]

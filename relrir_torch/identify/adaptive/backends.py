@@ -9,7 +9,7 @@ import torch
 
 from relrir_torch.device import resolve_device, triton_is_installed, triton_obstacle
 from relrir_torch.errors import require
-from relrir_torch.identify.adaptive import reference
+from relrir_torch.identify.adaptive import gradient, reference
 from relrir_torch.identify.adaptive.block import Block
 
 Backend = Callable[[Block], tuple[torch.Tensor, torch.Tensor]]
@@ -39,13 +39,13 @@ def kernel_obstacle(kernel: str, device: torch.device, dtype: torch.dtype, n_tap
     return "" if triton_is_installed() else "Triton is not installed"
 
 
-def choose_backend(name: str, device: torch.device, dtype: torch.dtype, n_taps: int, needs_grad: bool = False) -> str:
+def choose_backend(name: str, device: torch.device, dtype: torch.dtype, n_taps: int) -> str:
     """Resolve "auto", or check that the named backend can run on such tensors."""
     require(name == "auto" or name in _BACKENDS, f"backend must be auto, {', '.join(_BACKENDS)}; got {name!r}")
     if name == "reference":
         return name
     kernel = name if name != "auto" else "numba" if device.type == "cpu" else "triton"
-    obstacle = "the kernels give no gradients" if needs_grad else kernel_obstacle(kernel, device, dtype, n_taps)
+    obstacle = kernel_obstacle(kernel, device, dtype, n_taps)
     if not obstacle:
         return kernel
     require(name == "auto", f"backend {name!r} cannot run: {obstacle}")
@@ -86,11 +86,11 @@ def choose_device(device_name: str | torch.device, backend: str, n_taps: int) ->
 def load_backend(name: str) -> Backend:
     """Import a backend only when it is used: Numba and Triton are slow to load."""
     if name == "numba":
-        from relrir_torch.identify.adaptive import cpu_numba
+        from relrir_torch.identify.adaptive import cpu_backward, cpu_numba
 
-        return cpu_numba.adapt
+        return functools.partial(gradient.adapt, cpu_numba.adapt, cpu_backward.reverse)
     if name == "triton":
-        from relrir_torch.identify.adaptive import gpu_triton
+        from relrir_torch.identify.adaptive import gpu_backward, gpu_triton
 
-        return gpu_triton.adapt
+        return functools.partial(gradient.adapt, gpu_triton.adapt, gpu_backward.reverse)
     return reference.adapt

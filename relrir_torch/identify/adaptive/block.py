@@ -1,8 +1,13 @@
-"""What every backend receives: one run of samples, with all that does not depend on the taps."""
+"""What the backends receive: one run of samples, to adapt through or to go back through."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+
+# A kernel's trace keeps four numbers of each sample: the a and b of Δh = (a + b·|h|)·x, then ‖h‖₁ and Σ|h|x².
+TRACE_WIDTH = 4
+N_TERMS = 8  # A `Reversal` holds this many numbers for each sample.
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,43 @@ class Block:
     n_seen: torch.Tensor
     n_valid: torch.Tensor
 
+    def detach(self) -> "Block":
+        """The same values, outside autograd's graph."""
+        values: list[Any] = [each.detach() if torch.is_tensor(each) else each for each in vars(self).values()]
+        return Block(*values)
+
     def denominator_floor(self) -> torch.Tensor:
         """The part of Eq. (7)'s denominator known in advance, (1-α)/(2L)·‖x‖² + δ, shape (batch, time).
 
         The kernels add the rest, (1+α)/(2‖h‖₁+ε)·Σ|h|x².
         """
-        uniform_gain = (1 - self.alpha) / (2 * self.taps.shape[-1])
-        return torch.addcmul(self.delta, uniform_gain[:, None], self.energy)
+        return torch.addcmul(self.delta, uniform_gain(self.alpha, self.taps.shape[-1]), self.energy)
+
+
+def uniform_gain(alpha: torch.Tensor, n_taps: int) -> torch.Tensor:
+    """The part of Eq. (9) that all taps share, (1-α)/(2L), shape (batch, 1)."""
+    return ((1 - alpha) / (2 * n_taps))[:, None]
+
+
+@dataclass(frozen=True)
+class Reversal:
+    """A block as the backward kernels see it. `gradient` derives the recurrence that they run.
+
+    A kernel returns three tensors: the gradient in the taps before the run, shape (batch, n_taps); each sample's
+    sums A and B, shape (batch, time, 2); and the gradient in `near`, which is zero unless it is wanted.
+
+    Attributes:
+        taps: The filters before the run, shape (batch, n_taps).
+        near: As in `Block`.
+        n_valid: As in `Block`.
+        terms: Each sample's a, b, u/D, p/D, μ, 2/N, W and the loss's own gradient in e, shape (batch, time, N_TERMS).
+        taps_grad: The gradient in the taps after the run, shape (batch, n_taps).
+        wants_near_grad: Whether to compute the gradient in `near`, which is a third of the work.
+    """
+
+    taps: torch.Tensor
+    near: torch.Tensor
+    n_valid: torch.Tensor
+    terms: torch.Tensor
+    taps_grad: torch.Tensor
+    wants_near_grad: bool

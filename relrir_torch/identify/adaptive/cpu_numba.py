@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import torch
 
-from relrir_torch.identify.adaptive.block import Block
+from relrir_torch.identify.adaptive.block import TRACE_WIDTH, Block
 from relrir_torch.identify.adaptive.cpu_sweep import LANES, ROUND, sweep_down, sweep_up
 from relrir_torch.threads import map_rows
 
@@ -14,7 +14,7 @@ _CACHE_LINE_BYTES = 64  # A vector that starts on such a boundary is loaded from
 
 
 @numba.njit(nogil=True, cache=True)
-def _aligned(n_vectors: int, like: np.ndarray) -> np.ndarray:
+def aligned(n_vectors: int, like: np.ndarray) -> np.ndarray:
     """Zeros of shape (n_vectors, LANES) that start on a cache line."""
     raw = np.zeros((n_vectors + 1) * LANES, like.dtype)
     skip = (-np.int64(raw.ctypes.data) % _CACHE_LINE_BYTES) // raw.itemsize
@@ -29,19 +29,20 @@ def _adapt_row(
     step_size: np.ndarray,
     floor: np.ndarray,
     error: np.ndarray,
+    trace: np.ndarray,
     alpha: float,
     eps: float,
     n_seen: int,
     n_valid: int,
 ) -> None:
-    """Adapt one filter in place. `near` has one spare sample at each end."""
+    """Adapt one filter in place. `near` has one spare sample at each end. `trace` is filled unless it is empty."""
     n_taps = len(taps)
     depth, n_loose = n_taps // (ROUND * LANES) * ROUND, n_taps % (ROUND * LANES)
     # The taps are reversed, so that taps and samples both run forwards. Most fill whole vectors, in `body`.
     # The few that are left over stay in `loose`, and are updated one by one.
     flipped = taps[::-1].copy()
     loose = flipped[depth * LANES :]
-    body, window = _aligned(depth, taps), _aligned(depth + _SLACK + 1, taps)
+    body, window = aligned(depth, taps), aligned(depth + _SLACK + 1, taps)
     for j in range(depth):
         for lane in range(LANES):
             body[j, lane] = flipped[lane * depth + j]
@@ -73,6 +74,8 @@ def _adapt_row(
             gain = step_size[n] * error[n] / denominator if denominator > 0 else 0.0
             a = taps.dtype.type(gain * (1 - alpha) / (2 * n_taps))
             b = taps.dtype.type(gain * proportion)
+            if trace.size:
+                trace[n, 0], trace[n, 1], trace[n, 2], trace[n, 3] = a, b, l1, weighted
 
     for j in range(depth):
         for lane in range(LANES):
@@ -80,12 +83,16 @@ def _adapt_row(
     taps[:] = flipped[::-1]
 
 
-def adapt(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
-    """Run Eq. (6)-(9) over a block on `torch.get_num_threads()` threads."""
+def adapt(block: Block, traced: bool = False) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Run Eq. (6)-(9) over a block on `torch.get_num_threads()` threads.
+
+    Returns the taps, the error, and the trace (batch, time, TRACE_WIDTH), whose last axis is empty unless `traced`.
+    """
     taps = block.taps.clone(memory_format=torch.contiguous_format)
     error = block.far.new_zeros(block.far.shape)
+    trace = error.new_zeros(*error.shape, TRACE_WIDTH * traced)
     near = torch.nn.functional.pad(block.near, (1, 1))
-    tensors = (taps, near, block.far, block.step_size, block.denominator_floor(), error)
+    tensors = (taps, near, block.far, block.step_size, block.denominator_floor(), error, trace)
     arrays = [tensor.contiguous().numpy() for tensor in tensors]
     alpha, n_seen, n_valid = block.alpha.tolist(), block.n_seen.tolist(), block.n_valid.tolist()
 
@@ -93,4 +100,4 @@ def adapt(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
         _adapt_row(*[array[row] for array in arrays] + [alpha[row], block.eps, n_seen[row], n_valid[row]])
 
     map_rows(run, len(taps))
-    return taps, error
+    return taps, error, trace

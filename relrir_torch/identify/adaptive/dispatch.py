@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from itertools import repeat
 
 import torch
 
@@ -10,7 +11,15 @@ from relrir_torch.dsp import excerpt
 from relrir_torch.errors import require
 from relrir_torch.identify.adaptive.backends import Backend, choose_backend, load_backend
 from relrir_torch.identify.adaptive.block import Block
-from relrir_torch.identify.adaptive.schedule import PerRow, Schedule, StepSize, per_row
+from relrir_torch.identify.adaptive.schedule import (
+    PerRow,
+    Schedule,
+    StepSize,
+    check_step_size,
+    is_per_sample,
+    per_row,
+    per_sample,
+)
 from relrir_torch.pair import check_finite, check_signals
 
 MAX_TAPS = 2**20  # This is over a minute at 16 kHz, so a longer filter is taken for a mistake.
@@ -53,6 +62,10 @@ class IpnlmsState:
         """The same state on another device."""
         return IpnlmsState(*(getattr(self, field.name).to(device) for field in fields(self)))
 
+    def detach(self) -> "IpnlmsState":
+        """The same state, through which no gradient reaches the earlier calls."""
+        return IpnlmsState(*(getattr(self, field.name).detach() for field in fields(self)))
+
 
 @dataclass(frozen=True)
 class IpnlmsResult:
@@ -76,7 +89,7 @@ def ipnlms(
     n_taps: int,
     step_size: StepSize = 0.3,
     alpha: PerRow = 0.0,
-    delta: float | None = None,
+    delta: PerRow | None = None,
     eps: float = 1e-6,
     state: IpnlmsState | None = None,
     backend: str = "auto",
@@ -87,16 +100,21 @@ def ipnlms(
 
     This is the algorithm of Benesty and Gay (2002), which the paper gives as Eq. (6)-(9).
 
+    On every backend, gradients pass from the taps, the error and the new state to `near`, `far`, `step_size`,
+    `alpha`, `delta` and `state`. Only the reference gives second derivatives.
+
     Args:
         near: The paper's x, float32 or float64, shape (batch, time).
         far: The paper's y, likewise.
         n_taps: Filter length L, at most `MAX_TAPS`.
         step_size: μ in [0, 2): a number, one per row, or a schedule of (first sample, either of
-            those) such as the paper's `[(0, 0.3), (72_000, 0.1)]`.
+            those) such as the paper's `[(0, 0.3), (72_000, 0.1)]`. A tensor of shape (batch, time)
+            or (1, time) gives one for each sample of this call.
         alpha: α in [-1, 1), a number or one per row. -1 is NLMS.
-        delta: Eq. (7)'s δ. None makes it 1% of the highest near power that any L consecutive
-            samples have had so far, so it scales with the level and holds through pauses. It is
-            never below 0.01% of the far signal's mean power, which covers a silent opening.
+        delta: Eq. (7)'s δ: a number, one per row, or one per sample. None makes it 1% of the highest
+            near power that any L consecutive samples have had so far, so it scales with the level and
+            holds through pauses. It is never below 0.01% of the far signal's mean power, which covers
+            a silent opening.
         eps: Eq. (9)'s ε.
         state: Continue from an earlier result's state, which is left untouched.
         backend: "numba", "triton", "reference", or "auto" for the fastest that fits the tensors.
@@ -112,9 +130,10 @@ def ipnlms(
         isinstance(n_taps, int) and 1 <= n_taps <= MAX_TAPS,
         f"n_taps must be a whole number from 1 to {MAX_TAPS}, got {n_taps}",
     )
-    require(delta is None or 0 <= delta < math.inf, f"delta must be None or at least 0, got {delta}")
     require(0 < eps < math.inf, f"eps must be positive, got {eps}")
-    schedule, alphas = Schedule.parse(step_size, near), per_row("alpha", alpha, near)
+    steps = per_sample("step_size", step_size, near) if is_per_sample(step_size) else Schedule.parse(step_size, near)
+    deltas = None if delta is None else per_sample("delta", delta, near)
+    alphas = per_row("alpha", alpha, near)
     # At α = 1 every gain is proportional to its tap, so taps that start at zero stay there.
     require(((alphas >= -1) & (alphas < 1)).all(), f"alpha must be at least -1 and below 1, got {alpha}")
     lengths = torch.as_tensor([n_samples] * batch if n_valid is None else n_valid, device=near.device).long()
@@ -125,30 +144,37 @@ def ipnlms(
     if n_valid is not None:
         valid = torch.arange(n_samples, device=near.device) < lengths[:, None]
         near, far = near.where(valid, 0.0), far.where(valid, 0.0)
+        steps = steps if isinstance(steps, Schedule) else steps.where(valid, 0.0)
+        deltas = None if deltas is None else deltas.where(valid, 0.0)
     check_finite(near=near, far=far)
+    if not isinstance(steps, Schedule):
+        check_step_size(steps)
+    if deltas is not None:
+        require(((deltas >= 0) & (deltas < math.inf)).all(), f"delta must be None or at least 0, got {delta}")
     state = state or IpnlmsState.from_taps(near.new_zeros(batch, n_taps))
     found = (tuple(state.taps.shape), state.taps.dtype, state.taps.device)
     wanted = ((batch, n_taps), near.dtype, near.device)
     require(found == wanted, f"state holds taps of {found}, but this call needs {wanted}")
 
-    inputs = (near, far, schedule.sizes, alphas, state.taps)
-    needs_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    name = choose_backend(backend, near.device, near.dtype, n_taps, needs_grad)
+    name = choose_backend(backend, near.device, near.dtype, n_taps)
     adapt = load_backend(name)
     block_samples = min(max(int(_BLOCK_UPDATES[name] / max(batch * n_taps, 1)), _MIN_BLOCK_SAMPLES), _MAX_BLOCK_SAMPLES)
 
-    error = torch.zeros_like(far)
-    for start in range(0, n_samples if batch else 0, block_samples):
-        span = slice(start, min(start + block_samples, n_samples))
-        counts = (lengths - start).clamp(0, span.stop - start)
-        state, error[:, span] = _advance(
-            adapt, state, near[:, span], far[:, span], counts, schedule, alphas, delta, eps
-        )
+    # The signals are split and joined once. Each slice or assignment would get a gradient as long as the whole.
+    pieces = (
+        each.split(block_samples, -1) if isinstance(each, torch.Tensor) else repeat(each)
+        for each in (near, far, steps, deltas)
+    )
+    starts, errors = range(0, n_samples if batch else 0, block_samples), []
+    for start, near_piece, far_piece, step_piece, delta_piece in zip(starts, *pieces, strict=False):
+        counts = (lengths - start).clamp(0, far_piece.shape[-1])
+        state, error = _advance(adapt, state, near_piece, far_piece, counts, step_piece, alphas, delta_piece, eps)
+        errors.append(error)
         # Reading this back also waits for the GPU, which keeps the launch queue one block deep.
         require(state.taps.sum().isfinite(), "the filter overflowed: raise delta, or leave it as None")
         if progress:
-            progress(span.stop - start)
-    return IpnlmsResult(state.taps.clone(), error, state)
+            progress(far_piece.shape[-1])
+    return IpnlmsResult(state.taps.clone(), torch.cat(errors, -1) if errors else torch.zeros_like(far), state)
 
 
 def _advance(
@@ -157,16 +183,15 @@ def _advance(
     near: torch.Tensor,
     far: torch.Tensor,
     n_valid: torch.Tensor,
-    schedule: Schedule,
+    step_size: Schedule | torch.Tensor,
     alpha: torch.Tensor,
-    delta: float | None,
+    delta: torch.Tensor | None,
     eps: float,
 ) -> tuple[IpnlmsState, torch.Tensor]:
     """Run one block. Returns the new state and the block's error signal."""
     n_taps = state.taps.shape[-1]
     offsets = torch.arange(near.shape[-1], device=near.device)
     valid = offsets < n_valid[:, None]
-    sample = state.n_seen[:, None] + offsets
     extended = torch.cat([state.history, near], -1)
 
     # Only the running sums need float64: a window's energy is the difference of two large ones.
@@ -177,12 +202,11 @@ def _advance(
     if delta is None:
         n_heard = (state.n_seen[:, None] + 1).to(near.dtype) + offsets
         near_power, far_power = peak_energy / n_heard.clamp_max(n_taps), far_energy.to(near.dtype) / n_heard
-        deltas = _DELTA_PER_POWER * near_power.maximum(_FAR_POWER_SHARE * far_power)
-    else:
-        deltas = torch.full_like(energy, delta)
+        delta = _DELTA_PER_POWER * near_power.maximum(_FAR_POWER_SHARE * far_power)
+    if isinstance(step_size, Schedule):
+        step_size = step_size.at(state.n_seen[:, None] + offsets)
 
-    steps = schedule.at(sample) * valid
-    block = Block(state.taps, extended, far, steps, deltas, energy, alpha, float(eps), state.n_seen, n_valid)
+    block = Block(state.taps, extended, far, step_size * valid, delta, energy, alpha, float(eps), state.n_seen, n_valid)
     taps, error = adapt(block)
     history = excerpt(extended, n_valid, n_taps - 1)
     levels = peak_energy[:, -1].to(torch.float64, copy=True), far_energy[:, -1].clone()

@@ -7,13 +7,15 @@ taps would spill registers. Each sample costs six arithmetic instructions a tap 
 import triton
 import triton.language as tl
 
+from relrir_torch.identify.adaptive.block import TRACE_WIDTH
 from relrir_torch.identify.adaptive.gpu_ptx import add_tap, opaque, reciprocal, three_sums
 
 _SMALLEST_NORMAL = tl.constexpr(2.0**-126)
+_TRACE_WIDTH = tl.constexpr(TRACE_WIDTH)
 
 
 @triton.jit
-def _load_segments(ptr, stride, limit, depth, DEPTH: tl.constexpr):
+def load_segments(ptr, stride, limit, depth, DEPTH: tl.constexpr):
     """DEPTH segments `stride` apart; a thread's segment j is zero from j = `limit` on.
 
     They are shifted in by a loop around one load, as compile time grows with the square of the loads.
@@ -31,7 +33,7 @@ def _load_segments(ptr, stride, limit, depth, DEPTH: tl.constexpr):
 
 
 @triton.jit
-def _store_segments(ptr, stride, limit, segments, depth, DEPTH: tl.constexpr):
+def store_segments(ptr, stride, limit, segments, depth, DEPTH: tl.constexpr):
     j = 0
     while j < depth:
         tl.store(ptr + j * stride, segments[0], mask=j < limit)
@@ -43,7 +45,7 @@ def _store_segments(ptr, stride, limit, segments, depth, DEPTH: tl.constexpr):
 def _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX: tl.constexpr):
     """Reduce one sample's per-thread sums.
 
-    Returns Eq. (6)'s error, and Eq. (7) as Δh = (a·(1-α)/2L + b·|h|)·x.
+    Returns Eq. (6)'s error, Eq. (7) as Δh = (a·(1-α)/2L + b·|h|)·x, and the sums ‖h‖₁ and Σ|h|x².
     """
     output, l1, weighted = three_sums(output, l1, weighted, SUMS_PTX)
     error = far - output
@@ -53,7 +55,14 @@ def _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX: 
     usable = denominator >= _SMALLEST_NORMAL
     inverse = reciprocal(tl.maximum(denominator, _SMALLEST_NORMAL))
     gain = tl.where(usable, step * error, 0.0)
-    return error, inverse * (gain * norm), inverse * (gain * proportional)
+    return error, inverse * (gain * norm), inverse * (gain * proportional), l1, weighted
+
+
+@triton.jit
+def store_once(ptr, values, thread):
+    """Store values that every thread holds, side by side, from the first thread."""
+    for k in tl.static_range(len(values)):
+        tl.store(ptr + k + 0 * thread, values[k], mask=thread == 0)
 
 
 @triton.jit(do_not_specialize=["n_samples", "depth"])
@@ -62,6 +71,7 @@ def resident_kernel(
     near_ptr,
     drive_ptr,
     error_ptr,
+    trace_ptr,
     alpha_ptr,
     eps,
     n_samples,
@@ -71,6 +81,7 @@ def resident_kernel(
     DEPTH: tl.constexpr,
     UNROLL: tl.constexpr,
     SUMS_PTX: tl.constexpr,
+    TRACED: tl.constexpr,
 ):
     """Taps and input both stay in registers.
 
@@ -79,6 +90,7 @@ def resident_kernel(
 
     `near` is (batch, THREADS·DEPTH + n_samples), zero-padded on the left. `drive` is
     (batch, n_samples, 3): far, step size and denominator floor. `n_samples` is a multiple of UNROLL.
+    If TRACED, `trace` (batch, n_samples, TRACE_WIDTH) receives what the backward pass needs.
     """
     row = tl.program_id(0).to(tl.int64)
     thread = tl.arange(0, THREADS)
@@ -87,11 +99,12 @@ def resident_kernel(
     near_ptr += row * (THREADS * DEPTH + n_samples) + THREADS * DEPTH - first_tap
     drive_ptr += row * n_samples * 3
     error_ptr += row * n_samples
+    trace_ptr += row * n_samples * _TRACE_WIDTH
     alpha = tl.load(alpha_ptr + row)
     uniform, proportional = (1 - alpha) / (2 * N_TAPS), 1 + alpha
 
-    h = _load_segments(taps_ptr, 1, N_TAPS - first_tap, depth, DEPTH)
-    x = _load_segments(near_ptr - 1, -1, DEPTH, depth, DEPTH)
+    h = load_segments(taps_ptr, 1, N_TAPS - first_tap, depth, DEPTH)
+    x = load_segments(near_ptr - 1, -1, DEPTH, depth, DEPTH)
     # A tap past the filter's end is zero, and stays so if only its uniform gain is.
     uniform_low = tl.where(first_tap < N_TAPS, uniform, 0.0)
     uniform_high = tl.where(first_tap + DEPTH <= N_TAPS, uniform, 0.0)
@@ -110,8 +123,10 @@ def resident_kernel(
                 output, weighted = add_tap(sums[0], sums[2], h[j], x[j])
                 sums, other_sums = other_sums, (output, sums[1] + tl.abs(h[j]), weighted)
             output, l1, weighted = sums[0] + other_sums[0], sums[1] + other_sums[1], sums[2] + other_sums[2]
-            error, a, b = _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX)
+            error, a, b, l1, weighted = _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX)
             tl.store(error_ptr + n + u + 0 * thread, error, mask=thread == 0)
+            if TRACED:
+                store_once(trace_ptr + _TRACE_WIDTH * (n + u), (a * uniform, b, l1, weighted), thread)
             # Triton 3.8 would otherwise compute these gains anew for several taps.
             a_low, a_high, b = opaque((a * uniform_low, a * uniform_high, b), 3)
             updated = ()
@@ -120,7 +135,7 @@ def resident_kernel(
             h = updated
         h, x = opaque(h, DEPTH), opaque(x, DEPTH)
         n += UNROLL
-    _store_segments(taps_ptr, 1, N_TAPS - first_tap, h, depth, DEPTH)
+    store_segments(taps_ptr, 1, N_TAPS - first_tap, h, depth, DEPTH)
 
 
 @triton.jit(do_not_specialize=["n_samples", "depth"])
@@ -129,6 +144,7 @@ def streaming_kernel(
     near_ptr,
     drive_ptr,
     error_ptr,
+    trace_ptr,
     alpha_ptr,
     eps,
     n_samples,
@@ -138,6 +154,7 @@ def streaming_kernel(
     DEPTH: tl.constexpr,
     UNROLL: tl.constexpr,
     SUMS_PTX: tl.constexpr,
+    TRACED: tl.constexpr,
 ):
     """For filters that leave no registers for the input, which is read from cache twice a sample.
 
@@ -149,11 +166,12 @@ def streaming_kernel(
     near_ptr += row * (THREADS * DEPTH + n_samples) + THREADS * DEPTH - thread
     drive_ptr += row * n_samples * 3
     error_ptr += row * n_samples
+    trace_ptr += row * n_samples * _TRACE_WIDTH
     alpha = tl.load(alpha_ptr + row)
     uniform, proportional = (1 - alpha) / (2 * N_TAPS), 1 + alpha
 
     n_owned = (N_TAPS - thread + THREADS - 1) // THREADS
-    h = _load_segments(taps_ptr, THREADS, n_owned, depth, DEPTH)
+    h = load_segments(taps_ptr, THREADS, n_owned, depth, DEPTH)
     n = 0
     while n < n_samples:
         output = tl.zeros([THREADS], tl.float32)
@@ -166,9 +184,11 @@ def streaming_kernel(
         far = tl.load(drive_ptr + 3 * n)
         step = tl.load(drive_ptr + 3 * n + 1)
         floor = tl.load(drive_ptr + 3 * n + 2)
-        error, a, b = _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX)
+        error, a, b, l1, weighted = _gains(output, l1, weighted, far, step, floor, proportional, eps, SUMS_PTX)
         tl.store(error_ptr + n, error)
         a *= uniform
+        if TRACED:
+            store_once(trace_ptr + _TRACE_WIDTH * n, (a, b, l1, weighted), thread)
         a_last = tl.where(n_owned == DEPTH, a, 0.0)
         updated = ()
         for j in tl.static_range(DEPTH):
@@ -176,4 +196,4 @@ def streaming_kernel(
             updated += (h[j] + ((a if j < DEPTH - 1 else a_last) + b * tl.abs(h[j])) * x,)
         h = updated
         n += 1
-    _store_segments(taps_ptr, THREADS, n_owned, h, depth, DEPTH)
+    store_segments(taps_ptr, THREADS, n_owned, h, depth, DEPTH)

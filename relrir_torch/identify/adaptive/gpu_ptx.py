@@ -98,6 +98,23 @@ def reciprocal(value):
 
 
 @triton.jit
+def sign(value):
+    """-1, 0 or 1, in two instructions where comparing and selecting take four."""
+    if _COMPILED:
+        value = tl.inline_asm_elementwise(
+            "{.reg .f32 size; set.ne.f32.f32 size, $1, 0f00000000; copysign.f32 $0, $1, size;}",
+            "=f,f",
+            [value],
+            tl.float32,
+            True,
+            1,
+        )
+    else:
+        value = tl.where(value > 0, 1.0, tl.where(value < 0, -1.0, 0.0))
+    return value
+
+
+@triton.jit
 def opaque(segments, DEPTH: tl.constexpr):
     """The same values, hidden from LLVM at no cost in machine code.
 

@@ -18,8 +18,8 @@ def adapt(block: Block) -> tuple[torch.Tensor, torch.Tensor]:
         proportion = (1 + alpha) / (2 * size.sum(-1, keepdim=True) + block.eps)
         kx = ((1 - alpha) / (2 * n_taps) + proportion * size) * x  # Eq. (8), (9)
         denominator = (x * kx).sum(-1) + block.delta[:, n]
-        # The denominator is zero only where Kx is, so any stand-in leaves the taps alone.
-        gain = block.step_size[:, n] * error / torch.where(denominator > 0, denominator, 1.0)
+        # The denominator is zero only where Kx is, and such a sample moves no tap and passes no gradient.
+        gain = block.step_size[:, n] * error / torch.where(denominator > 0, denominator, torch.inf)
         taps = taps + gain[:, None] * kx  # Eq. (7)
         errors.append(error)
     return taps, torch.stack(errors, -1)

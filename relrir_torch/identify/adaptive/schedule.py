@@ -1,9 +1,9 @@
-"""Step sizes: constant or scheduled, shared or per row."""
+"""Step sizes: constant or scheduled, shared, per row or per sample."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 
@@ -15,6 +15,9 @@ StepSize = PerRow | Sequence[tuple[int, PerRow]]
 
 def per_row(name: str, value: PerRow, like: torch.Tensor) -> torch.Tensor:
     """One value, or one for each row of `like`, as a tensor of shape (batch,)."""
+    if isinstance(value, Sequence) and any(isinstance(each, torch.Tensor) for each in value):
+        # `as_tensor` would read these as plain numbers, and so cut off their gradients.
+        value = torch.cat([torch.as_tensor(each, dtype=like.dtype, device=like.device).flatten() for each in value])
     values = torch.as_tensor(value, dtype=like.dtype, device=like.device)
     require(
         values.shape in ((), (1,), like.shape[:1]),
@@ -23,9 +26,25 @@ def per_row(name: str, value: PerRow, like: torch.Tensor) -> torch.Tensor:
     return values.expand(len(like))
 
 
+def is_per_sample(value: object) -> TypeGuard[torch.Tensor]:
+    """Whether a setting has a time axis. One axis alone always means rows."""
+    return isinstance(value, torch.Tensor) and value.ndim == 2
+
+
+def per_sample(name: str, value: PerRow, like: torch.Tensor) -> torch.Tensor:
+    """One value, one for each row, or one for each sample of `like`, as a view of shape (batch, time)."""
+    if not is_per_sample(value):
+        return per_row(name, value, like)[:, None].expand(like.shape)
+    require(
+        all(size in (1, full) for size, full in zip(value.shape, like.shape, strict=True)),
+        f"{name} per sample must broadcast to the signals' shape {tuple(like.shape)}, got {tuple(value.shape)}",
+    )
+    return value.to(like).expand(like.shape)
+
+
 def check_step_size(step_size: float | torch.Tensor) -> None:
     """Raise outside the range in which a normalised filter converges. Zero freezes the filter."""
-    sizes = torch.as_tensor(step_size).flatten()
+    sizes = torch.as_tensor(step_size).detach().flatten()
     unstable = sizes[~((sizes >= 0) & (sizes < 2))]
     require(not len(unstable), f"step_size {unstable[:1].sum():g} is unstable: it must lie between 0 and 2")
 

@@ -133,9 +133,14 @@ def test_the_cpu_kernel_matches_over_ten_seconds_of_speech(corpus):
     assert np.abs(ipnlms(near, far, n_taps=2000).taps[0].numpy() - exact).max() < 1e-4 * np.abs(exact).max()
 
 
-def test_gradients_fall_back_on_the_reference():
-    near, far = (each.double().requires_grad_() for each in signals(1, 12))
-    assert torch.autograd.gradcheck(lambda x, y: ipnlms(x, y, n_taps=3, delta=0.1).taps, (near, far))
+def test_step_size_and_delta_may_differ_at_every_sample(run):
+    near, far = signals(2, 50)
+    steps, deltas = torch.rand(2, 50), torch.tensor([[0.5], [2.0]]).repeat(1, 50)
+    steps[1, 30:] = deltas[1, 30:] = float("nan")
+    result = run(near, far, n_taps=9, step_size=steps, delta=deltas, n_valid=[50, 30])
+    for row, (length, delta) in enumerate([(50, 0.5), (30, 2.0)]):
+        expected = equations(near[row, :length], far[row, :length], 9, steps[row, :length].numpy(), delta=delta)
+        assert_matches(result, row, expected)
 
 
 def test_without_triton_cuda_takes_the_slow_path_and_says_so(monkeypatch, caplog):
@@ -156,6 +161,10 @@ def test_without_triton_cuda_takes_the_slow_path_and_says_so(monkeypatch, caplog
         ({"step_size": [(0, 0.3), (5, -0.1)]}, "unstable"),
         ({"step_size": [(3, 0.3)]}, "start at sample 0"),
         ({"step_size": [0.1, 0.2, 0.3]}, "one per row"),
+        ({"step_size": torch.full((2, 10), 2.0)}, "unstable"),
+        ({"step_size": torch.ones(2, 9)}, "per sample"),
+        ({"delta": [0.1, -0.1]}, "delta must be"),
+        ({"delta": torch.ones(3, 10)}, "per sample"),
         ({"alpha": 1.0}, "alpha"),
         ({"n_taps": 2**21}, "n_taps"),
         ({"n_valid": [5, 11]}, "n_valid"),

@@ -30,10 +30,10 @@ def test_a_wrong_kernel_is_stopped_at_its_first_use(monkeypatch):
 
     launch = gpu_triton._launch
 
-    def frozen_last_tap(block):
-        taps, error = launch(block)
+    def frozen_last_tap(block, traced):
+        taps, *others = launch(block, traced)
         taps[:, -1] = block.taps[:, -1]
-        return taps, error
+        return taps, *others
 
     monkeypatch.setattr(gpu_triton, "_launch", frozen_last_tap)
     signal = torch.randn(1, 10, device="cuda" if torch.cuda.is_available() else "cpu")
