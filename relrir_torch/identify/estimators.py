@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import torch
 
@@ -12,6 +12,7 @@ from relrir_torch.dsp import delay
 from relrir_torch.errors import InputError, require
 from relrir_torch.identify.adaptive.backends import choose_backend, choose_device
 from relrir_torch.identify.adaptive.dispatch import MAX_TAPS, ipnlms
+from relrir_torch.identify.adaptive.learnt import LEARNT_STEP_SIZES
 from relrir_torch.identify.adaptive.schedule import check_step_size
 from relrir_torch.identify.ipmdf import ipmdf
 from relrir_torch.identify.whitening import WHITENINGS, whiten
@@ -49,7 +50,7 @@ class Estimator(ABC):
         )
 
     def resolved(self, speech: bool = False) -> Self:
-        """This estimator, with the whitening that "auto" stands for."""
+        """This estimator, with the settings that depend on the signal filled in, such as "auto" whitening."""
         return replace(self, whitening="lpc" if speech else "none") if self.whitening == "auto" else self
 
     def __call__(self, pair: MicPair, n_taps: int, truth: torch.Tensor | None = None) -> torch.Tensor:
@@ -118,8 +119,14 @@ class _Adaptive(Estimator):
 
 @dataclass(frozen=True, kw_only=True)
 class Ipnlms(_Adaptive):
-    """The paper's estimator; see `ipnlms`. With `alpha=-1` it is NLMS."""
+    """The paper's estimator; see `ipnlms`. With `alpha=-1` it is NLMS.
 
+    Attributes:
+        step_sizes: Instead of the paper's two stages, one step size for each `n_taps` samples. The last holds to the
+            end. "learnt" is the schedule that was learnt for speech in a recipe that plays it, and otherwise for noise.
+    """
+
+    step_sizes: tuple[float, ...] | Literal["learnt"] | None = None
     whitening: str = "auto"
     delta: float | None = None
     eps: float = 1e-6
@@ -131,6 +138,34 @@ class Ipnlms(_Adaptive):
             0 <= (self.delta or 0) < math.inf and 0 < self.eps < math.inf,
             "estimator.delta and estimator.eps must be positive and finite",
         )
+        if self.step_sizes is None:
+            return
+        for name in ("step_size", "final_step_size", "switch_s"):
+            require(
+                getattr(self, name) == getattr(_Adaptive, name),
+                f"estimator.{name} would do nothing, because estimator.step_sizes replaces it",
+            )
+        if self.step_sizes != "learnt":
+            require(
+                isinstance(self.step_sizes, list | tuple) and any(self.step_sizes),
+                f"estimator.step_sizes must be 'learnt' or numbers, one at least above 0, got {self.step_sizes!r}",
+            )
+            check_step_size(torch.tensor(self.step_sizes))
+            object.__setattr__(self, "step_sizes", tuple(self.step_sizes))  # a saved model gives a list
+
+    def resolved(self, speech: bool = False) -> Self:
+        whitened = super().resolved(speech)
+        if self.step_sizes != "learnt":
+            return whitened
+        return replace(whitened, step_sizes=LEARNT_STEP_SIZES["speech" if speech else "white"])
+
+    def schedule(self, sample_rate_hz: int, n_taps: int | None = None) -> list[tuple[int, float]]:
+        """The stages, in the form that `ipnlms` takes. `step_sizes` needs `n_taps`, here or as the setting."""
+        sizes, stage_samples = self.resolved().step_sizes, n_taps or self.n_taps or 0
+        if not isinstance(sizes, tuple):
+            return super().schedule(sample_rate_hz)
+        require(stage_samples, "the stages of step_sizes last n_taps samples each, so n_taps must be given")
+        return [(stage * stage_samples, size) for stage, size in enumerate(sizes)]
 
     def choose_device(self, name: str | torch.device, n_taps: int) -> torch.device:
         return choose_device(name, self.backend, n_taps)
@@ -147,7 +182,7 @@ class Ipnlms(_Adaptive):
             pair.near,
             pair.far / gain,
             n_taps=n_taps,
-            step_size=self.schedule(pair.sample_rate_hz),
+            step_size=self.schedule(pair.sample_rate_hz, n_taps),
             alpha=self.alpha,
             delta=self.delta,
             eps=self.eps,
