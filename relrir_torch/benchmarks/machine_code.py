@@ -9,7 +9,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from relrir_torch.identify.adaptive.gpu_triton import plan
+from relrir_torch.identify.adaptive.gpu_triton import Plan, plan
 
 
 @dataclass(frozen=True)
@@ -29,17 +29,17 @@ class MachineCode:
 
 
 def inspect_kernel(n_taps: int, capability: int) -> MachineCode:
+    """The forward kernel for that many taps; see `inspect_plan`."""
+    return inspect_plan(plan(n_taps), capability)
+
+
+def inspect_plan(chosen: Plan, capability: int) -> MachineCode:
     """Compile for compute capability 80, 89, 90... with the settings of a real launch."""
-    chosen = plan(n_taps)
-    names = chosen.kernel.arg_names
-    signature = {name: "*fp32" if name.endswith("_ptr") else "constexpr" for name in names}
+    names, constants = chosen.kernel.arg_names, chosen.constants
+    kinds = dict.fromkeys(constants, "constexpr") | {"eps": "fp32"}
+    signature = {name: "*fp32" if name.endswith("_ptr") else kinds.get(name, "i32") for name in names}
     aligned = {(place,): [["tt.divisibility", 16]] for place, name in enumerate(names) if name.endswith("_ptr")}
-    source = ASTSource(
-        chosen.kernel,
-        signature | {"eps": "fp32", "n_samples": "i32", "depth": "i32"},
-        chosen.constants,
-        aligned,
-    )
+    source = ASTSource(chosen.kernel, signature, constants, aligned)
     compiled = triton.compile(source, GPUTarget("cuda", capability, 32), chosen.options)
     with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
         cubin.write(compiled.asm["cubin"])
@@ -50,7 +50,8 @@ def inspect_kernel(n_taps: int, capability: int) -> MachineCode:
         )
         listing = subprocess.check_output([tools.nvdisasm.path, "-c", cubin.name], text=True, stderr=subprocess.DEVNULL)
     used = {name: int(amount) for name, amount in re.findall(r"(REG|STACK|LOCAL):(\d+)", usage)}
-    per_tap = _longest_loop(listing) * chosen.constants["THREADS"] / (n_taps * chosen.constants["UNROLL"])
+    pass_samples = constants.get("UNROLL") or constants["GROUP"]
+    per_tap = _longest_loop(listing) * constants["THREADS"] / (constants["N_TAPS"] * pass_samples)
     return MachineCode(used["REG"], used["STACK"] + used["LOCAL"], per_tap)
 
 

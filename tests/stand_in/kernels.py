@@ -25,6 +25,7 @@ from tests.stand_in.tensor import CURRENT, unwrapped
 # Each function that launches a kernel, and its twin, as "module:function" below relrir_torch.
 TWINS = {
     "identify.adaptive.gpu_triton:_launch": "identify.adaptive.cpu_numba:adapt",
+    "identify.adaptive.gpu_backward:_launch": "identify.adaptive.cpu_backward:reverse",
     "simulate.grid_triton:add_images": "simulate.grid_numba:add_images",
 }
 _real_run = triton.JITFunction.run

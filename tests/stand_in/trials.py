@@ -22,6 +22,8 @@ from relrir_torch.device import triton_obstacle
 from relrir_torch.generate import Recipe, generate_rows
 from relrir_torch.generate.pairs import record
 from relrir_torch.identify import ipnlms
+from relrir_torch.identify.adaptive import gpu_backward
+from relrir_torch.identify.adaptive.block import N_TERMS, Reversal
 from relrir_torch.models import DenseNetwork, Network, RirNet, Xgboost
 from relrir_torch.rows import Rows
 from tests.stand_in import kernels, runtime
@@ -43,7 +45,7 @@ def evaluate(expression: str) -> Usage:
 
 
 def compile_launches(recipe: Recipe, long_filter_taps: int) -> list[str]:
-    """Compile every kernel that a batch and one long filter launch, from the launches' own arguments.
+    """Compile every kernel that a batch, one long filter and a backward pass launch, from their own arguments.
 
     Returns the names of the kernels for which there is then machine code.
     """
@@ -51,6 +53,8 @@ def compile_launches(recipe: Recipe, long_filter_taps: int) -> list[str]:
     with kernels.compiling() as compiled:
         generate_rows(recipe, range(2), DEVICE)
         ipnlms(signal, signal, n_taps=long_filter_taps, backend="triton")
+        taps, terms = signal[:, :4], signal.new_zeros(2, 7, N_TERMS)
+        gpu_backward._launch(Reversal(taps, signal, torch.full((2,), 7, device=DEVICE), terms, taps, True))
     return [kernel.name for kernel in compiled if kernel.asm["cubin"]]
 
 
