@@ -72,6 +72,18 @@ class Draws:
         fused_numba.fill_normal(keys[:, 0].numpy(), _GOLDEN, _ROUNDS, values.numpy())
         return values[:, :count]
 
+    def log_uniform(self, purpose: str, count: int, low: float, high: float) -> torch.Tensor:
+        """From `low` to `high`, with a uniform logarithm. float64, shape (batch, count)."""
+        return self.uniform(purpose, count, math.log(low), math.log(high)).exp()
+
+    def log_normal(self, purpose: str, count: int, median: float, spread: float) -> torch.Tensor:
+        """`spread` is the standard deviation of the natural logarithm. float64, shape (batch, count)."""
+        return median * (spread * self.normal(purpose, count).double()).exp()
+
+    def chance(self, purpose: str, share: float) -> torch.Tensor:
+        """True for that share of the rows, shape (batch, 1)."""
+        return self.uniform(purpose) < share
+
     def direction(self, purpose: str) -> torch.Tensor:
         """Unit vectors uniform on the sphere, float64, shape (batch, 3)."""
         turn, height = self.uniform(purpose, 2, -1, 1).unbind(-1)

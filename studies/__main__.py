@@ -27,7 +27,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--work", type=Path, default=Path("outputs/studies"), help="default outputs/studies; keeps finished training"
     )
-    parser.add_argument("--model", type=Path, help="where general_model saves its model; default WORK/general_model")
+    parser.add_argument(
+        "--model", type=Path, help="where general_training and general_model save the model; default WORK/general_model"
+    )
     return parser
 
 
@@ -35,8 +37,8 @@ def main(words: Sequence[str] | None = None) -> None:
     """Run a command line, by default the process's own."""
     parser = _parser()
     arguments = parser.parse_args(words)
-    if arguments.model and "general_model" not in arguments.names:
-        parser.error("--model would do nothing without the study general_model")
+    if arguments.model and {"general_training", "general_model"}.isdisjoint(arguments.names):
+        parser.error("--model would do nothing without the study general_training or general_model")
     with one_line_errors():
         context = Context(
             corpus_source=arguments.corpus,

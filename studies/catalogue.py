@@ -9,16 +9,20 @@ from typing import NamedTuple
 from studies.calibration import calibration
 from studies.constants import constants
 from studies.context import Context, Figures
+from studies.domain import domain
 from studies.end_to_end import end_to_end
 from studies.estimators import estimator_cost, estimators
 from studies.faults import faults
 from studies.general_model import general_model
+from studies.general_training import general_training
 from studies.geometry import geometry
-from studies.measured_rooms import measured_rooms
+from studies.gradient_precision import gradient_precision, gradient_reference
 from studies.networks import fixed_rooms, memorising, unseen_rooms
 from studies.ranking import ranking
 from studies.robustness import robustness
 from studies.scene import scene
+from studies.simulator_check import simulator_check
+from studies.step_sizes import step_sizes
 from studies.timing import timing
 from studies.tracking_faults import tracking_faults
 from studies.unknown_clock import unknown_clock
@@ -40,14 +44,19 @@ STUDIES = {
     "estimators": Study(estimators, "beyond.json"),
     "estimator_cost": Study(estimator_cost, "beyond.json"),
     "robustness": Study(robustness, "beyond.json"),
-    "measured_rooms": Study(measured_rooms, "beyond.json"),
-    "general_model": Study(general_model, "ranging.json"),
+    "general_training": Study(general_training, "general_model.json"),
+    "simulator_check": Study(simulator_check, "general_model.json"),
+    "general_model": Study(general_model, "general_model.json"),
+    "calibration": Study(calibration, "general_model.json"),
+    "domain": Study(domain, "general_model.json"),
     "timing": Study(timing, "ranging.json"),
     "faults": Study(faults, "ranging.json"),
     "tracking_faults": Study(tracking_faults, "applications.json"),
     "unknown_clock": Study(unknown_clock, "ranging.json"),
-    "calibration": Study(calibration, "ranging.json"),
     "ranking": Study(ranking, "applications.json"),
     "geometry": Study(geometry, "applications.json"),
     "scene": Study(scene, "applications.json"),
+    "step_sizes": Study(step_sizes, "gradients.json"),
+    "gradient_reference": Study(gradient_reference, "gradients.json"),
+    "gradient_precision": Study(gradient_precision, "gradients.json"),
 }

@@ -1,69 +1,75 @@
-"""The general model, which ships with the package."""
-
-from dataclasses import replace
+"""The general model in measured rooms, with and without their volumes, beside the constant and the paper's features."""
 
 import numpy as np
-from scipy import stats
 
-from relrir_torch.metrics import best_constant_m, mean_error_pct
-from relrir_torch.models import RirNet, save_model
-from relrir_torch.models.base import COVERAGE, conformal_scale
+from relrir_torch.data.folds import split_for_run
+from relrir_torch.features import FEATURE_NAMES
+from relrir_torch.metrics import mean_error_pct
+from relrir_torch.models import Model, Xgboost, save_model
 from relrir_torch.ranging.path import DEFAULT_PREPROCESSING
+from relrir_torch.ranging.untimed import with_volume
 from relrir_torch.rows import Rows, join_rows, take
-from studies.context import SIGNALS, Context, Figures
+from studies.context import SIGNALS, BySize, Context, Figures
+from studies.general_scale import best_factor, scaled_on, scaled_without, unscaled_network
+from studies.general_training import ABOUT
+from studies.measured_sound import mean_figures, measured_sound
 from studies.recordings import SNR_DB
-from studies.transfer import measured_rows, mixed_sets, train_in_simulation
+from studies.scoring import model_figures
+
+N_BASELINE_POSITIONS = BySize(published=3000, tiny=10)  # for each signal; five features need no more
+_WRONG_VOLUME_FACTORS = (0.75, 1.25)
 
 
 def general_model(context: Context) -> Figures:
-    """Train on simulation alone, set the interval's width in measured rooms, and save the model in `model_dir`."""
-    sets = mixed_sets(context)
-    # The network's own guess at each row's uncertainty holds only in simulation, so every row gets the same width.
-    network = replace(train_in_simulation(context, sets, RirNet()), per_row_interval=False)
-    n_lines = len(context.measured.measurements)
-    rows = join_rows([measured_rows(context, signal, n_lines, f"snr_db={SNR_DB:g}") for signal in SIGNALS])
-
-    shipped = replace(network, interval_scale=log_half_width(network.scores(rows), rows["fold"]))
-    save_model(context.model_dir, shipped, DEFAULT_PREPROCESSING, "the general model; see docs/general_model.md")
-
-    names = context.measured.room_names
-    by_room = {name: _score_room(network, rows, rows["fold"] == fold) for fold, name in enumerate(names)}
-    means = {key: np.mean([room[key] for room in by_room.values()]) for key in by_room[names[0]] if key != "n"}
-    return {"training_data": sets, "mean_over_rooms": means, "rooms": by_room}
-
-
-def log_half_width(log_errors: np.ndarray, rooms: np.ndarray) -> float:
-    """The half width, in log distance, of a 90% interval that should also hold in a new room.
-
-    The errors within a room are alike, so the rooms are the samples. Each room needs some half width to cover
-    90% of its rows. The result is the largest of those, or Student's one-sided 90% prediction bound on what a new
-    room needs, whichever is wider.
-
-    Args:
-        log_errors: The absolute logarithm of each estimate over its true distance, shape (rows,).
-        rooms: The room of each row, shape (rows,).
-    """
-    needed = np.array([conformal_scale(log_errors[rooms == room]) for room in np.unique(rooms)])
-    margin = stats.t.ppf(COVERAGE, len(needed) - 1) * needed.std(ddof=1) * np.sqrt(1 + 1 / len(needed))
-    return float(max(needed.max(), needed.mean() + margin))
-
-
-def _score_room(network: RirNet, rows: Rows, left_out: np.ndarray) -> Figures:
-    """The network's and the constant's figures in one room. The other rooms set the constant and both widths."""
-    distance_m, other_rooms = rows["distance_m"], rows["fold"][~left_out]
-    log_errors = network.scores(rows)
-    half_width = log_half_width(log_errors[~left_out], other_rooms)
-    intervals_m = replace(network, interval_scale=half_width).interval_m(take(rows, left_out))
-
-    constant_m = best_constant_m(distance_m[~left_out])
-    constant_log_errors = np.abs(np.log(distance_m / constant_m))
-    constant_half_width = log_half_width(constant_log_errors[~left_out], other_rooms)
+    """Test in each room with the scale of the others. Then save the model in `model_dir`, with the scale of all."""
+    sound, network, trees = measured_sound(context), unscaled_network(context), _simulated_trees(context)
+    rows, untold, told = sound.rows, {}, {}
+    for fold, name in enumerate(sound.room_names):
+        model, own = scaled_without(network, rows, fold), take(rows, rows["fold"] == fold)
+        baselines = _baselines_pct(trees, take(rows, rows["fold"] != fold), own)
+        untold[name] = _figures(model, with_volume(own, None)) | baselines
+        if volume_m3 := own["room_volume_m3"][0]:
+            guessed = mean_figures(
+                [model_figures(model, with_volume(own, k * volume_m3)) for k in _WRONG_VOLUME_FACTORS]
+            )
+            told[name] = _figures(model, own) | baselines | {"untold_error_pct": untold[name]["error_pct"]}
+            told[name] |= {f"misjudged_{key}": figure for key, figure in guessed.items()}
+    shipped = scaled_on(network, rows)
+    save_model(context.model_dir, shipped, DEFAULT_PREPROCESSING, ABOUT)
     return {
-        "n": int(left_out.sum()),
-        "error_pct": mean_error_pct(network.predict_m(take(rows, left_out)), distance_m[left_out]),
-        "coverage_pct": 100 * np.mean(log_errors[left_out] <= half_width),
-        "median_width_m": float(np.median(np.diff(intervals_m))),
-        "constant_error_pct": mean_error_pct(constant_m, distance_m[left_out]),
-        "constant_coverage_pct": 100 * np.mean(constant_log_errors[left_out] <= constant_half_width),
-        "constant_width_m": float(2 * constant_m * np.sinh(constant_half_width)),
+        "n": len(rows["fold"]),
+        "design_rooms": sound.design_rooms,
+        "factors": {name: each.tolist() for name, each in shipped.weights.items() if name.endswith("_factor")},
+        "nothing": sound.over_rooms(untold),
+        "volume": sound.over_rooms(told),
+    }
+
+
+def _figures(model: Model, rows: Rows) -> Figures:
+    by_signal = {signal: take(rows, rows["signal"] == signal) for signal in SIGNALS}
+    errors_pct = {f"{signal}_error_pct": model_figures(model, each)["error_pct"] for signal, each in by_signal.items()}
+    return model_figures(model, rows) | errors_pct
+
+
+def _simulated_trees(context: Context) -> Model:
+    """XGBoost on the paper's five features, from the general model's rooms with the test's sounds and clocks."""
+    scene = f"room=everyday estimator=wiener snr_db={SNR_DB:g} devices=consumer devices.near_played_share=1 seed=2"
+    size, columns = f"n_positions={context.sized(N_BASELINE_POSITIONS)}", ["fold", "distance_m", *FEATURE_NAMES]
+    rows = join_rows([context.rows(f"{scene} {size} {signal}", columns) for signal in SIGNALS.values()])
+    is_validation = split_for_run(rows["fold"], 0).validation
+    return Xgboost().fit(take(rows, ~is_validation), take(rows, is_validation))
+
+
+def _baselines_pct(trees: Model, others: Rows, own: Rows) -> Figures:
+    """Each baseline's error in one room. Like the general model, each takes a scale from the other rooms."""
+    is_validation = others["fold"] == others["fold"].max()
+    measured_trees = Xgboost().fit(take(others, ~is_validation), take(others, is_validation))
+    methods = {
+        "constant": lambda rows: np.ones(len(rows["fold"])),
+        "simulated_features": trees.predict_m,
+        "measured_features": measured_trees.predict_m,
+    }
+    return {
+        f"{name}_error_pct": mean_error_pct(best_factor(answers_m(others), others) * answers_m(own), own["distance_m"])
+        for name, answers_m in methods.items()
     }

@@ -12,7 +12,7 @@ import torch
 
 from relrir_torch.audio.files import write_audio
 from relrir_torch.cli.main import main
-from relrir_torch.generate import CONSUMER, RandomRooms, Recipe, Speech, WhiteNoise
+from relrir_torch.generate import CONSUMER, RandomRooms, Recipe, Room, Speech, WhiteNoise
 from relrir_torch.generate.rooms.base import RIR_LEAD_TAPS, draw_position_m
 from relrir_torch.generate.speech import join_speech
 from relrir_torch.randomness import Draws
@@ -58,7 +58,7 @@ def random_recorder(index: int, stream: str = "recorder", max_early_start_s: flo
     )
 
 
-def consumer_recipe(context: Context, signal: str, rooms: RandomRooms) -> Recipe:
+def consumer_recipe(context: Context, signal: str, rooms: Room) -> Recipe:
     """Consumer devices that record the signal in rooms that no model has seen."""
     duration_s = context.sized(RECORDING_S)
     noise = WhiteNoise(duration_s=duration_s)

@@ -3,7 +3,7 @@
 from relrir_torch.clips import N_FOLDS
 from relrir_torch.models import load_model
 from relrir_torch.pipeline.evaluate import BASE_COLUMNS, evaluate
-from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR
+from relrir_torch.ranging.untimed import GENERAL_MODEL_DIR
 from relrir_torch.report.page import Page
 from relrir_torch.report.run_figures import comparison_figure
 from relrir_torch.report.style import label, save_figure

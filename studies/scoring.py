@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relrir_torch.metrics import best_constant_m
+from relrir_torch.metrics import best_constant_m, mean_error_pct
+from relrir_torch.models import Model
+from relrir_torch.rows import Rows
 
 # A refusal counts as an error of 10 km. That is worse than any answer, and still finite, as JSON requires.
 _REFUSAL_M = 1e4
@@ -20,6 +22,21 @@ def coverage_pct(intervals_m: ArrayLike, truths_m: np.ndarray) -> float:
     """The share of intervals (cases, 2) that hold their true distance (cases,)."""
     low_m, high_m = np.transpose(intervals_m)
     return float(100 * np.mean((low_m <= truths_m) & (truths_m <= high_m)))
+
+
+def interval_figures(answers_m: np.ndarray, intervals_m: np.ndarray, truths_m: np.ndarray) -> dict[str, float]:
+    """The mean relative error, the coverage, and the median factor from an interval's middle to its ends."""
+    return {
+        "error_pct": mean_error_pct(answers_m, truths_m),
+        "coverage_pct": coverage_pct(intervals_m, truths_m),
+        "interval_factor": float(np.median(np.sqrt(intervals_m[:, 1] / intervals_m[:, 0]))),
+    }
+
+
+def model_figures(model: Model, rows: Rows) -> dict[str, float]:
+    """`interval_figures` of a model on labelled rows."""
+    answers_m = model.predict_m(rows)
+    return interval_figures(answers_m, model.interval_m(rows, answers_m), rows["distance_m"])
 
 
 def leave_one_out_constants_m(distance_m: np.ndarray) -> np.ndarray:

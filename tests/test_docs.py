@@ -37,11 +37,11 @@ def test_the_readmes_rows_on_measured_rooms_and_shared_clocks_are_the_measured_o
     lines = (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
     cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     errors = {row[0]: row[1] for row in cells if len(row) > 3}
-    measured = json.loads((ROOT / "docs/results/beyond.json").read_text())["measured_rooms"]
-    uncorrected_pct = measured["each_candidate_without_choosing_pct"]["bare rooms"]
-    assert errors["Our network, in measured rooms"] == f"{uncorrected_pct:.0f}%"
-    (averaged,) = (error for task, error in errors.items() if task.startswith("An average of five"))
-    assert averaged == f"{measured['relative_error_pct']['rirnet']:.0f}%"
+    study = json.loads((ROOT / "docs/results/general_model.json").read_text())
+    means = [study["general_model"][given]["mean"] for given in ("nothing", "volume")]
+    means.append(study["calibration"]["volume"]["one_position"]["mean"])
+    shown = [error for task, error in errors.items() if "general model" in task and error.endswith("%")]
+    assert shown == [f"{mean['error_pct']:.0f}%" for mean in means]
     assert [row[3] for row in cells if "yes" in row] == ["under 0.1%"] * 2
     paper = json.loads((ROOT / "docs/results/paper.json").read_text())
     conditions = [paper[room][signal] for room in ("small", "medium", "large") for signal in ("white", "speech")]

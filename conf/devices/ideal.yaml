@@ -9,3 +9,7 @@ noise_slope_db: 0
 talker_db: null # speaks from signal.corpus
 blocked_db: 0
 near_played_share: 0
+ringing_ms: null
+distortion_db: null
+snr_spread_db: null
+talker_spread_db: null

@@ -1,22 +1,22 @@
 """Ordering unsynchronised microphones by their distance from the loudspeaker."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from relrir_torch.audio.recording import Source, as_recording
 from relrir_torch.errors import require
-from relrir_torch.models import Model, load_model
 from relrir_torch.pair import MicPair
-from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR
 from relrir_torch.ranging.excerpt import Match
 from relrir_torch.ranging.judge.one_way import one_way_crossing
 from relrir_torch.ranging.listening import listen
 from relrir_torch.ranging.path import DEFAULT_PREPROCESSING, MIN_SAMPLES_PER_TAP, AcousticPath, first_arrival_tap
+from relrir_torch.ranging.untimed import general_model, with_volume
+from relrir_torch.rows import Rows, join_rows
 
 MAX_MICROPHONES = 64  # All responses are estimated in one batch, and this bounds its memory.
 
@@ -32,7 +32,7 @@ class Microphone:
 
     Attributes:
         name: Its recording's name.
-        closeness_db: The measure that the ranking follows. It falls by 6 dB when the distance doubles, and only
+        closeness_db: The measure that the ranking follows. It falls by about 5 dB when the distance doubles, and only
             its differences between microphones mean anything.
         c50_db: Relative C50, counted from the first arrival.
         drr_db: Relative DRR.
@@ -71,13 +71,30 @@ def rank_microphones(
         as_recording(near, near_channel), *(as_recording(far, far_channel) for far in fars)
     )
     matches = [one_way_crossing(near_sound, each).match for each in tqdm(far_sounds, "aligning", delay=2, leave=False)]
-    general_model, _ = load_model(GENERAL_MODEL_DIR)
-    microphones = []
-    for far_sound, path in zip(far_sounds, _paths(matches), strict=True):
+    paths = _paths(matches)
+    for far_sound, path in zip(far_sounds, paths, strict=True):
         path.require_room(near_sound.name, far_sound.name)
-        microphones.append(_microphone(far_sound.name, path, general_model))
+        path.match.require_band()
+    rows = join_rows([path.rows(columns=["echogram_db"]) for path in paths])
+    closeness_db = closeness_in_one_room_db(rows, matches[0].ultrasonic)
+    microphones = [
+        Microphone(far_sound.name, *map(float, measures))
+        for far_sound, *measures in zip(far_sounds, closeness_db, rows["c50_db"], rows["drr_db"], strict=True)
+    ]
     microphones.sort(key=lambda microphone: -microphone.closeness_db)
     return Ranking([microphone.name for microphone in microphones], microphones)
+
+
+def closeness_in_one_room_db(rows: Rows, ultrasonic: bool = False) -> np.ndarray:
+    """`Microphone.closeness_db` of responses from one room, shape (rows,)."""
+    ratio_db = direct_to_late_db(torch.from_numpy(rows["profile_db"])).numpy()
+    if ultrasonic:  # The general model knows only audible sound.
+        return ratio_db
+    general, _ = general_model()
+    # All share one volume. A guess from each response alone would move them against each other.
+    volume_m3 = general.common_volume_m3(rows["echogram_db"])
+    model_db = -20 * np.log10(general.predict_m(with_volume(rows, volume_m3)))
+    return (ratio_db + model_db) / 2  # They make different errors, so their mean is better than either.
 
 
 def direct_to_late_db(profile_db: torch.Tensor) -> torch.Tensor:
@@ -106,14 +123,3 @@ def _paths(matches: list[Match]) -> list[AcousticPath]:
         AcousticPath(match, DEFAULT_PREPROCESSING, taps, first_arrival_tap(taps, match, DEFAULT_PREPROCESSING))
         for match, taps in zip(matches, responses.split(1), strict=True)
     ]
-
-
-def _microphone(name: str, path: AcousticPath, general_model: Model) -> Microphone:
-    path.match.require_band()
-    rows = path.rows()
-    closeness_db = float(direct_to_late_db(torch.from_numpy(rows["profile_db"])))
-    if not path.match.ultrasonic:  # The general model knows only audible sound.
-        # The ratio and the model make different errors, so their mean is better than either.
-        model_closeness_db = -20 * math.log10(general_model.predict_m(rows)[0])
-        closeness_db = (closeness_db + model_closeness_db) / 2
-    return Microphone(name, closeness_db, float(rows["c50_db"][0]), float(rows["drr_db"][0]))

@@ -1,28 +1,57 @@
 """A table of recorded pairs and their tape-measured distances."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from relrir_torch.audio.tables import Entry, iter_table
-from relrir_torch.errors import require
+from relrir_torch.errors import InputError, require
+
+_COLUMNS = ("near", "far", "distance_m")
 
 
 @dataclass(frozen=True)
 class LabelledPair:
-    """One line of the table. Without `far`, the file `near` has both channels."""
+    """One line of the table. Without `far`, the file `near` has both channels. A distance that is left out is NaN."""
 
     near: Path
     far: Path | None
     distance_m: float
+    room_volume_m3: float | None
     entry: Entry
 
+    @property
+    def has_distance(self) -> bool:
+        """Whether the table gives one."""
+        return not math.isnan(self.distance_m)
 
-def read_pairs(path: Path | str, max_pairs: int) -> list[LabelledPair]:
-    """The lines of a table of `near`, `far` and `distance_m`. Its files are relative to its own folder."""
-    entries = list(islice(iter_table(Path(path).expanduser(), ["near", "far", "distance_m"]), max_pairs + 1))
+    @contextmanager
+    def naming_its_line(self) -> Iterator[None]:
+        """Put the table and the line before the message of an error."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.entry.where}: {error}") from error
+
+
+def read_pairs(path: Path | str, max_pairs: int, needs_distances: bool = True) -> list[LabelledPair]:
+    """The lines of a table of `near`, `far`, `distance_m` and optionally `room_volume_m3`.
+
+    Its files are relative to its own folder.
+    """
+    layouts = [_COLUMNS] if needs_distances else [_COLUMNS, _COLUMNS[:2]]
+    entries = list(islice(iter_table(Path(path).expanduser(), *layouts), max_pairs + 1))
     require(len(entries) <= max_pairs, f"{path} has more than the limit of {max_pairs} rows")
     return [
-        LabelledPair(entry.file("near"), entry.file("far") if entry.cells["far"] else None, entry.distance_m(), entry)
+        LabelledPair(
+            entry.file("near"),
+            entry.file("far") if entry.cells["far"] else None,
+            entry.distance_m() if needs_distances or entry.cells["distance_m"] else math.nan,
+            entry.room_volume_m3(),
+            entry,
+        )
         for entry in entries
     ]

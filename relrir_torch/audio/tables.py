@@ -12,9 +12,11 @@ from pathlib import Path
 from relrir_torch.audio.decimal_commas import SplitLengths
 from relrir_torch.audio.table_text import SEPARATORS, Line, read_table_text, split_lines
 from relrir_torch.errors import InputError, require
+from relrir_torch.room_volume import VOLUME_LIMITS_M3, is_room_volume
 
 MAX_DISTANCE_M = 100.0  # A larger length is refused, since it is probably not in metres.
 _WORD_GAP = re.compile(r"[\W_]+")
+_THOUSANDS = re.compile(r"\d{1,2},\d{3}(\.\d*)?")
 
 
 class NoHeader(InputError):
@@ -62,10 +64,7 @@ class Entry:
     def metres(self, column: str) -> float:
         """A length with a decimal point or comma. As lengths end at 100 m, "1,234" can only mean 1.234."""
         text = self.text(column)
-        try:
-            value = float(text.lstrip("'").removesuffix("m").replace(",", ".").replace("−", "-"))
-        except ValueError:
-            value = math.nan
+        value = _number(text.lstrip("'").removesuffix("m").replace(",", ".").replace("−", "-"))
         require(abs(value) <= MAX_DISTANCE_M, f"{self.where}: {column} is {text!r}, not metres up to 100")
         return value
 
@@ -74,6 +73,26 @@ class Entry:
         length_m = self.metres(column)
         require(length_m > 0, f"{self.where}: {column} must be above 0, got {self.cells[column]}")
         return length_m
+
+    def room_volume_m3(self) -> float | None:
+        """The optional column of that name. A comma before three digits may part thousands, or decimals."""
+        text = self.cells["room_volume_m3"]
+        if not text:
+            return None
+        number = "".join(unicodedata.normalize("NFKC", text).casefold().lstrip("'").split()).removesuffix("m3")
+        readings = [number.replace(",", "."), *[number.replace(",", "")] * bool(_THOUSANDS.fullmatch(number))]
+        volumes_m3 = set(filter(is_room_volume, map(_number, readings)))
+        least_m3, most_m3 = VOLUME_LIMITS_M3
+        problem = "which could be two numbers" if volumes_m3 else f"not cubic metres from {least_m3:g} to {most_m3:g}"
+        require(len(volumes_m3) == 1, f"{self.where}: room_volume_m3 is {text!r}, {problem}")
+        return volumes_m3.pop()
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
 
 
 def read_table(path: Path | str, *layouts: Sequence[str]) -> list[Entry]:
@@ -116,7 +135,7 @@ def _last_line_with(pattern: re.Pattern[str], text: str) -> int:
 
 
 def _column_name(cell: str) -> str:
-    return _WORD_GAP.sub("_", cell.casefold()).strip("_")
+    return _WORD_GAP.sub("_", cell.casefold().replace("³", "3")).strip("_")
 
 
 def _entries(

@@ -42,7 +42,17 @@ def _channels(command: argparse.ArgumentParser) -> None:
     command.add_argument("--far-channel", type=int, metavar="N", help="the far file's channel")
 
 
+def _volume(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--room-volume-m3",
+        type=float,
+        metavar="V",
+        help="length × width × height, to within a quarter; it makes a model's answer more accurate",
+    )
+
+
 def _model(command: argparse.ArgumentParser) -> None:
+    _volume(command)
     command.add_argument("--model", type=Path, metavar="DIR", help="from calibrate or train (default: the general one)")
     command.add_argument(
         "--import",
@@ -91,10 +101,17 @@ def build_parser() -> argparse.ArgumentParser:
     _air(command, "--near-offset-m", "--far-offset-m")
     _output(command)
 
-    command = add("calibrate", "fit a room from a few tape-measured recordings")
-    command.add_argument("manifest", type=Path, metavar="MANIFEST.csv", help="columns near, far and distance_m")
+    command = add("calibrate", "fit a room from one or more positions, tape-measured or two-way")
+    command.add_argument(
+        "manifest",
+        type=Path,
+        metavar="MANIFEST.csv",
+        help="columns near, far and distance_m, which two-way pairs may omit",
+    )
     command.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model's folder")
     command.add_argument("--force", action="store_true", help="replace a model that is there")
+    _volume(command)
+    _air(command, "--near-offset-m", "--far-offset-m")
     _channels(command)
     _output(command, plot=False)
 

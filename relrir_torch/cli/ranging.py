@@ -14,6 +14,8 @@ from relrir_torch.clocks import CLOCKS
 from relrir_torch.ranging.evaluation import PairEvaluation
 from relrir_torch.report.tables import text_table
 
+_ROOM_AND_DEVICES = ("room_volume_m3", "near_offset_m", "far_offset_m", "temperature_c")
+
 
 def _estimate_text(result: ranging.Estimate) -> str:
     low_m, high_m = result.interval_m
@@ -33,8 +35,7 @@ def _estimate_text(result: ranging.Estimate) -> str:
 
 
 def _estimate_options(arguments: Namespace) -> dict[str, Any]:
-    names = "clock", "model", "imports", "near_offset_m", "far_offset_m", "temperature_c", "latency_ms"
-    return options(arguments, *names) | channels(arguments)
+    return options(arguments, "clock", "model", "imports", "latency_ms", *_ROOM_AND_DEVICES) | channels(arguments)
 
 
 def estimate(arguments: Namespace) -> None:
@@ -84,17 +85,31 @@ def evaluate(arguments: Namespace) -> None:
     show(arguments, asdict(result), _evaluation_text(result))
 
 
+def _calibration_text(result: ranging.Calibration, folder: Path) -> str:
+    volume = f"{result.room_volume_m3:g} m³" if result.room_volume_m3 else None
+    nearest_m, farthest_m = min(result.distances_m), max(result.distances_m)
+    if result.n_distances == 1:
+        lines = [f"Calibrated at {nearest_m:.2f} m. One distance leaves no other to test on. The error there before:"]
+    else:
+        counts = f"{result.n_recordings} recordings at {result.n_distances} distances"
+        lines = [f"Cross-validated error over {counts}, from {nearest_m:.2f} to {farthest_m:.2f} m:"]
+    errors_pct = {
+        "calibrated": result.error_pct,
+        "general model": result.general_error_pct,
+        "a constant": result.constant_error_pct,
+    }
+    lines += [f"  {name:<16}{error_pct:5.1f}%" for name, error_pct in errors_pct.items() if error_pct is not None]
+    if result.general_error_pct is not None:
+        lines.append(f"It remembers the volume of {volume}." if volume else "--room-volume-m3 would make it surer.")
+    lines.append(f"The 90% interval is a factor of about {result.interval_factor:.2f} either way. Use it with:")
+    return "\n".join([*lines, f"  relrir estimate NEAR FAR --clock unknown --model {shlex.quote(str(folder))}"])
+
+
 def calibrate(arguments: Namespace) -> None:
     """Fit a room."""
-    result = ranging.calibrate(arguments.manifest, arguments.out, overwrite=arguments.force, **channels(arguments))
-    general = "" if result.general_error_pct is None else f"  general model   {result.general_error_pct:5.1f}%\n"
-    text = (
-        f"Cross-validated error over {result.n_recordings} recordings at {result.n_distances} distances:\n"
-        f"  calibrated      {result.error_pct:5.1f}%\n{general}  a constant      {result.constant_error_pct:5.1f}%\n"
-        f"The 90% interval is a factor of {result.interval_factor:.2f} either way. Use it with:\n"
-        f"  relrir estimate NEAR FAR --clock unknown --model {shlex.quote(str(arguments.out))}"
-    )
-    show(arguments, asdict(result), text)
+    settings = options(arguments, *_ROOM_AND_DEVICES) | channels(arguments)
+    result = ranging.calibrate(arguments.manifest, arguments.out, overwrite=arguments.force, **settings)
+    show(arguments, asdict(result), _calibration_text(result, arguments.out))
 
 
 def probe(arguments: Namespace) -> None:

@@ -14,7 +14,7 @@ from relrir_torch.data.builder import ShardBuilder
 from relrir_torch.data.identity import feature_fingerprints, rows_identity
 from relrir_torch.data.shards import FORMAT_VERSION, SHARD_ROWS, ShardFolder, shard_rows
 from relrir_torch.errors import InputError
-from relrir_torch.features.columns import RESPONSE_COLUMNS
+from relrir_torch.features.columns import SEPARATE_COLUMNS
 from relrir_torch.generate.batching import CPU_BATCH_ROWS, gpu_batch_rows
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.rows import Rows
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class RowCache:
-    """The standard columns lie in one folder. Each whole response and each own feature has a folder inside it."""
+    """The standard columns lie in one folder. Each separate column and each own feature has a folder inside it."""
 
     def __init__(self, recipe: Recipe, cache_dir: Path) -> None:
         self.recipe, self.cache_dir = recipe, cache_dir
@@ -48,7 +48,7 @@ class RowCache:
 
     def folder_of(self, column: str) -> ShardFolder:
         """Where a column is. A folder of its own also holds the labels, to show that its rows are the same ones."""
-        if column not in (*RESPONSE_COLUMNS, *self.recipe.features):
+        if column not in (*SEPARATE_COLUMNS, *self.recipe.features):
             return self.standard
         own_code = self.feature_keys[column] if column in self.recipe.features else None
         key = fingerprint([self.identity, column, own_code])

@@ -7,13 +7,12 @@ import pytorch_lightning as pl
 import torch
 from torch.utils.data import DataLoader
 
-from relrir_torch.data.dataset import Dataset
+from relrir_torch.data.dataset import Dataset, needs_no_cache
 from relrir_torch.data.folds import split_for_run
 from relrir_torch.data.fresh import FreshRows
 from relrir_torch.data.loaders import Renew, Table, batch_loader
 from relrir_torch.device import resolve_device
 from relrir_torch.errors import require
-from relrir_torch.features.columns import LABEL_COLUMNS, WAVEFORM_COLUMNS
 from relrir_torch.rows import take
 
 
@@ -79,8 +78,7 @@ class RangingDataModule(RowsDataModule):
         self.test_rows: Table = {}
 
     def prepare_data(self) -> None:
-        # Waveforms and labels are simulated as they are read, and need no cache.
-        if not {*WAVEFORM_COLUMNS, *LABEL_COLUMNS} >= set(self.columns):
+        if not needs_no_cache(self.columns):
             self.dataset.ensure(self.columns, self.device)
 
     def setup(self, stage: str | None = None) -> None:

@@ -14,9 +14,10 @@ from relrir_torch.data.cache import Progress, RowCache
 from relrir_torch.data.shards import SHARD_ROWS, ShardFolder, StoredColumn, read_shard
 from relrir_torch.data.simulated import require_same_rows, simulated_columns
 from relrir_torch.errors import require
-from relrir_torch.features.columns import COLUMNS, LABEL_COLUMNS, RESPONSE_COLUMNS, WAVEFORM_COLUMNS
+from relrir_torch.features.columns import COLUMNS, LABEL_COLUMNS, RESPONSE_COLUMNS, VOLUME_COLUMN, WAVEFORM_COLUMNS
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.rooms.base import RecordedRoom, Room
+from relrir_torch.randomness import Draws
 from relrir_torch.rows import LazyColumn, Rows, floor_first_arrival, in_memory, read_batch
 from relrir_torch.storage import cache_folder
 
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
 
 MAX_POSITIONS = 1_000_000
 MAX_LOADED_BYTES = 2**27  # a whole response or a waveform column that is larger than this stays lazy
+
+
+def needs_no_cache(columns: Collection[str]) -> bool:
+    """Whether these are waveforms and labels alone. They need no estimator, so nothing is generated in advance."""
+    return not set(columns).isdisjoint(WAVEFORM_COLUMNS) and set(columns) <= {*WAVEFORM_COLUMNS, *LABEL_COLUMNS}
 
 
 class Dataset(torch.utils.data.Dataset):
@@ -86,11 +92,6 @@ class Dataset(torch.utils.data.Dataset):
         """Where a shard is stored."""
         return self.cache.standard.path(shard)
 
-    def missing(self) -> list[int]:
-        """The shards that are absent or damaged."""
-        standard = self.cache.standard
-        return [shard for shard in self.shards if not standard.holds(shard)]
-
     def folds(self, rows: np.ndarray | None = None) -> np.ndarray:
         """The fold of each of its rows, or of the recipe's rows with these indices."""
         indices = torch.arange(self.skip, self.n_positions) if rows is None else torch.from_numpy(rows)
@@ -142,13 +143,15 @@ class Dataset(torch.utils.data.Dataset):
         indices = np.arange(self.skip, self.n_positions)
         waveforms = [name for name in columns if name in WAVEFORM_COLUMNS]
         rows: dict[str, Any]
-        if waveforms and {*WAVEFORM_COLUMNS, *LABEL_COLUMNS} >= set(columns) and not self._complete:
-            # These need no estimator, so nothing has to be generated in advance.
+        if needs_no_cache(columns) and not self._complete:
             rows = simulated_columns(self.recipe, indices, [name for name in columns if name not in ("row", "fold")])
             rows |= {"row": indices}
         else:
-            rows = self._stored([name for name in columns if name not in waveforms], lazy)
+            rows = self._stored([name for name in columns if name not in (*waveforms, VOLUME_COLUMN)], lazy)
             rows |= simulated_columns(self.recipe, indices, waveforms, rows["distance_m"])
+        if VOLUME_COLUMN in columns:
+            draws = Draws(self.recipe.seed, torch.from_numpy(indices))
+            rows[VOLUME_COLUMN] = self.recipe.room.volumes_m3(draws).float().numpy()
         if "fold" in columns and (self.fold_room or "fold" not in rows):
             rows["fold"] = self.folds()
         # Shards of the first release can hold negative arrivals, and lie beside newer ones.

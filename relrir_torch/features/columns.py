@@ -39,6 +39,8 @@ COLUMNS = {
     "gcc_phat_m": Column(needs_clock=True),
     "opening": Column(is_scalar=False),
     "profile_db": Column(is_scalar=False),
+    "echogram_db": Column(is_scalar=False),
+    "room_volume_m3": Column(),
     "decay_db": Column(is_scalar=False, needs_clock=True),
     "taps": Column(is_scalar=False, needs_clock=True, needs_gain=True),
     "response": Column(is_scalar=False, needs_clock=True, needs_gain=True),
@@ -53,6 +55,10 @@ TRUTH_COLUMNS = (*LABEL_COLUMNS, "npm_db")
 # These are too large to keep with the others, so they are made only when they are asked for.
 WAVEFORM_COLUMNS = ("near", "far")
 RESPONSE_COLUMNS = ("response", "true_response")
+# These have a cache of their own, so that data sets which need none of them stay small.
+SEPARATE_COLUMNS = (*RESPONSE_COLUMNS, "echogram_db")
+# This is no measurement: the room tells it, or the user. It is never cached.
+VOLUME_COLUMN = "room_volume_m3"
 # These two are times of flight. They take the devices' clocks and spacing, which a response does not hold.
 FLIGHT_COLUMNS = ("first_arrival_m", "gcc_phat_m")
 

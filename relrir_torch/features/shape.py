@@ -38,6 +38,11 @@ class ResponseShape:
     profile_db: torch.Tensor
 
 
+def roll_off(frequency: torch.Tensor) -> torch.Tensor:
+    """The gain that fades out the top of the spectrum, at frequencies in cycles per sample."""
+    return (math.pi / 2 * ((_ROLL_OFF_END - frequency) / _ROLL_OFF_WIDTH).clamp(0, 1)).sin().square()
+
+
 def response_shape(taps: torch.Tensor, arrival_tap: torch.Tensor | None = None) -> ResponseShape:
     """Align and normalise responses (batch, n_taps). Gradients reach `taps`.
 
@@ -51,8 +56,7 @@ def response_shape(taps: torch.Tensor, arrival_tap: torch.Tensor | None = None) 
     frequency = torch.fft.rfftfreq(n_fft, device=taps.device, dtype=taps.dtype)
     phase = 2 * math.pi * frequency * ((arrival_tap - whole).to(taps.dtype)[:, None] + margin)
     advance = torch.complex(phase.cos(), phase.sin())
-    roll_off = (math.pi / 2 * ((_ROLL_OFF_END - frequency) / _ROLL_OFF_WIDTH).clamp(0, 1)).sin().square()
-    spectrum = torch.fft.rfft(cut, n_fft) * advance * roll_off
+    spectrum = torch.fft.rfft(cut, n_fft) * advance * roll_off(frequency)
     bands = torch.fft.irfft(spectrum[:, None] * band_weights(BAND_CENTRES, n_fft, 1, taps.device), n_fft)
     bands = bands[..., :length]
     aligned = bands.sum(1)

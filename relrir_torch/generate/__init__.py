@@ -3,17 +3,20 @@
 from relrir_torch.generate.devices import CONSUMER, Devices
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.rooms.base import RIR_LEAD_TAPS, Room, Scenes, draw_position_m
+from relrir_torch.generate.rooms.everyday import EverydayRooms
 from relrir_torch.generate.rooms.fixed import PAPER_ROOMS, FixedRoom
 from relrir_torch.generate.rooms.furnished import FurnishedRooms
 from relrir_torch.generate.rooms.random import RandomRooms
 from relrir_torch.generate.rows import generate_rows
 from relrir_torch.generate.signals import InaudibleProbe, Signal, Sounds, Speech, Sweep, WhiteNoise
+from relrir_torch.generate.varied_sound import VariedSound
 
 __all__ = [
     "CONSUMER",
     "PAPER_ROOMS",
     "RIR_LEAD_TAPS",
     "Devices",
+    "EverydayRooms",
     "FixedRoom",
     "FurnishedRooms",
     "InaudibleProbe",
@@ -25,6 +28,7 @@ __all__ = [
     "Sounds",
     "Speech",
     "Sweep",
+    "VariedSound",
     "WhiteNoise",
     "draw_position_m",
     "generate_rows",

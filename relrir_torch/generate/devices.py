@@ -1,23 +1,34 @@
 """The imperfections of a data set's devices, and drawing them for each row. `simulate` holds their physics."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
 
 from relrir_torch.clips import VoicedClips
-from relrir_torch.dsp import (
-    convolve,
-)
+from relrir_torch.dsp import convolve
 from relrir_torch.errors import require
 from relrir_torch.generate.rooms.base import RIR_LEAD_TAPS, Scenes, played_rir
 from relrir_torch.generate.speech import as_clips
 from relrir_torch.identify.drift import MAX_DRIFT
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.randomness import Draws
-from relrir_torch.simulate.microphone import RESPONSE_BANDS_HZ, block_direct_sound, microphone_response
+from relrir_torch.simulate.loudspeaker import loudspeaker_response, overdriven
+from relrir_torch.simulate.microphone import RESPONSE_BANDS_HZ, block_direct_sound, echo_filter, microphone_response
 from relrir_torch.simulate.recorder import Recorder
 
 _LOW_CUT_HZ = (50, 200)  # the range in which small microphones roll off
+
+_CHEAP_SHARE = 0.4
+_SPEAKER_LOW_CUT_HZ = (80, 900)  # from a smart speaker to a phone
+_N_RESONANCES = 4
+_RESONANCE_HZ = (300, 7000)
+_RESONANCE_DB = (0, 14)
+_RATTLE_DB = (-20, 5)  # the dense echoes inside the case, relative to the sound itself
+_DECAYS_IN_RINGING = 3  # Ringing counts as over when it has fallen to 1/e³, which is -26 dB.
+_RINGING_SHARE = (0.1, 1)  # of `ringing_ms`, for each resonance and for the case
+_DRIVE_RANGE_DB = 30  # The quietest loudspeaker is driven this much less than the loudest.
+_MAX_CONE_BIAS = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +47,10 @@ class Devices:
         talker_corpus: What they say, given as for `Speech`.
         blocked_db: Attenuation of the direct sound, and of whatever arrives within about 1 ms of it.
         near_played_share: Share of rows whose near signal is the one played, not a microphone's.
+        ringing_ms: Two in five loudspeakers are cheap ones, which lack bass and ring for up to this long.
+        distortion_db: Those distort too. Their sound's RMS is at most this far below the level that saturates them.
+        snr_spread_db: ± each row's SNR.
+        talker_spread_db: ± each row's `talker_db`.
     """
 
     clock_offset_s: float = 0.0
@@ -49,6 +64,10 @@ class Devices:
     talker_corpus: VoicedClips | None = None
     blocked_db: float = 0.0
     near_played_share: float = 0.0
+    ringing_ms: float | None = None
+    distortion_db: float | None = None
+    snr_spread_db: float | None = None
+    talker_spread_db: float | None = None
 
     def __post_init__(self) -> None:
         limits = {
@@ -61,11 +80,16 @@ class Devices:
             "talker_db": (-100, 40),
             "blocked_db": (0, 100),
             "near_played_share": (0, 1),
+            "ringing_ms": (0, 30),
+            "distortion_db": (-20, 60),
+            "snr_spread_db": (0, 60),
+            "talker_spread_db": (0, 60),
         }
         for name, (low, high) in limits.items():
             value = getattr(self, name) or 0
             require(low <= value <= high, f"devices.{name} must be {low} to {high:g}, got {value}")
         require(self.talker_db is None or self.talker_corpus, "devices.talker_db needs a talker_corpus")
+        require(self.talker_db is not None or not self.talker_spread_db, "devices.talker_spread_db needs a talker_db")
         if self.talker_corpus is not None:
             object.__setattr__(self, "talker_corpus", as_clips(self.talker_corpus))
 
@@ -85,19 +109,31 @@ class Devices:
             low_cut_hz = draws.uniform("low cut", 1, *_LOW_CUT_HZ).float()
             far = convolve(far, microphone_response(gains_db, low_cut_hz, sample_rate_hz))
         far = far * self.gain(draws)
+        if self.ringing_ms:
+            loudspeaker = _cheap_loudspeakers(draws, self.ringing_ms, sample_rate_hz)
+            near = convolve(scenes.near_rir.expand(len(far), -1), loudspeaker)
+            scenes, far = replace(scenes, near_rir=near), convolve(far, loudspeaker)
         if not self.near_played_share:
             return replace(scenes, far_rir=far)
         played = self.near_is_played(draws)
         near = torch.where(played, played_rir(scenes.near_rir), scenes.near_rir)
         return replace(scenes, near_rir=near, far_rir=far, near_offset_m=scenes.near_offset_m * ~played[:, 0])
 
+    def radiated(self, played: torch.Tensor, draws: Draws) -> torch.Tensor:
+        """What the loudspeakers make of the signals (batch, time), apart from their linear response."""
+        if self.distortion_db is None:
+            return played
+        drive_db = -self.distortion_db - draws.uniform("drive", 1, 0, _DRIVE_RANGE_DB).float()
+        bias = draws.uniform("cone bias", 1, 0, _MAX_CONE_BIAS).float()
+        return overdriven(played, 10 ** (drive_db / 20), bias).where(_is_cheap(draws), played)
+
     def gain(self, draws: Draws) -> torch.Tensor:
         """The wearable's gain, shape (batch, 1)."""
-        return 10 ** (draws.uniform("gain", 1, -self.gain_db, self.gain_db).float() / 20)
+        return random_gain(draws, "gain", self.gain_db)
 
     def near_is_played(self, draws: Draws) -> torch.Tensor:
         """Shape (batch, 1)."""
-        return draws.uniform("near played") < self.near_played_share
+        return draws.chance("near played", self.near_played_share)
 
     def wearable(self, draws: Draws) -> Recorder:
         """The wearable's recorder, with a clock for each row. Its gain is already in `alter_paths`."""
@@ -109,6 +145,32 @@ class Devices:
             offset_s=draws.uniform("offset", 1, -self.clock_offset_s, self.clock_offset_s),
             drift_ppm=draws.uniform("drift", 1, -self.clock_drift_ppm, self.clock_drift_ppm),
         )
+
+
+def random_gain(draws: Draws, purpose: str, spread_db: float) -> torch.Tensor:
+    """An amplitude within ±`spread_db` for each row, shape (batch, 1)."""
+    return 10 ** (draws.uniform(purpose, 1, -spread_db, spread_db).float() / 20)
+
+
+def _is_cheap(draws: Draws) -> torch.Tensor:
+    return draws.chance("is cheap", _CHEAP_SHARE)
+
+
+def _cheap_loudspeakers(draws: Draws, ringing_ms: float, sample_rate_hz: int) -> torch.Tensor:
+    """Each row's loudspeaker as a filter (batch, taps). Those that are not cheap pass the sound as it is."""
+    decay_ms = ringing_ms / _DECAYS_IN_RINGING * draws.log_uniform("ringing", 1 + _N_RESONANCES, *_RINGING_SHARE)
+    cone = loudspeaker_response(
+        draws.log_uniform("speaker low cut", 1, *_SPEAKER_LOW_CUT_HZ).float(),
+        draws.log_uniform("resonances", _N_RESONANCES, *_RESONANCE_HZ).float(),
+        draws.uniform("resonance heights", _N_RESONANCES, *_RESONANCE_DB).float(),
+        decay_ms[:, 1:].float() / 1000,
+        sample_rate_hz,
+    )
+    rattle = draws.normal("rattle", math.ceil(ringing_ms * sample_rate_hz / 1000))
+    taps = convolve(
+        cone, echo_filter(rattle, decay_ms[:, :1], draws.uniform("rattle level", 1, *_RATTLE_DB), sample_rate_hz)
+    )
+    return taps.where(_is_cheap(draws), torch.arange(taps.shape[-1], device=taps.device) == 0)
 
 
 CONSUMER = Devices(clock_offset_s=0.5, clock_drift_ppm=80, gain_db=20, response_db=4, clipping_db=3, noise_slope_db=-3)

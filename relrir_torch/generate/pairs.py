@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import torch
 
-from relrir_torch.dsp import convolve_each
+from relrir_torch.dsp import convolve_each, delay
+from relrir_torch.generate.devices import random_gain
 from relrir_torch.generate.recipe import Recipe
-from relrir_torch.generate.rooms.base import Scenes
+from relrir_torch.generate.rooms.base import RIR_LEAD_TAPS, Scenes
 from relrir_torch.generate.speech import join_speech
 from relrir_torch.identify.truth import true_relative_response
 from relrir_torch.pair import MicPair
@@ -34,13 +35,17 @@ def record(recipe: Recipe, rows: torch.Tensor) -> SimulatedPairs:
     rate_hz, folds, n_folds = signal.simulation_rate_hz, recipe.room.folds(rows), recipe.room.n_folds
     scenes = devices.alter_paths(recipe.room.scenes(draws, rate_hz, signal.ultrasonic), draws, rate_hz)
     source, clips = signal.for_folds(n_folds).play(draws, folds)
-    near, far = convolve_each(source, [scenes.near_rir, scenes.far_rir])
+    near, far = convolve_each(devices.radiated(source, draws), [scenes.near_rir, scenes.far_rir])
+    if devices.distortion_db is not None:  # The played signal is taken before the loudspeaker.
+        near = delay(source, RIR_LEAD_TAPS).where(devices.near_is_played(draws), near)
     level = far.norm(dim=-1, keepdim=True)
 
     if devices.talker_db is not None and devices.talker_corpus and scenes.other_source:
         speech, _ = join_speech(devices.talker_corpus, draws, "talker's speech", folds, source.shape[-1], n_folds)
         to_near, to_far = convolve_each(speech, scenes.other_source())
         gain = level / to_far.norm(dim=-1, keepdim=True) * 10 ** (devices.talker_db / 20)
+        if devices.talker_spread_db:
+            gain *= random_gain(draws, "talker's level", devices.talker_spread_db)
         near = near + to_near * (gain / devices.gain(draws) * ~devices.near_is_played(draws))
         far = far + to_far * gain
 
@@ -49,6 +54,8 @@ def record(recipe: Recipe, rows: torch.Tensor) -> SimulatedPairs:
     # The SNR holds in the band that the estimator sees.
     band_share = signal.analysis_rate_hz / rate_hz
     noise *= level / noise.norm(dim=-1, keepdim=True) * 10 ** (-recipe.snr_db / 20) / band_share**0.5
+    if devices.snr_spread_db:
+        noise *= random_gain(draws, "snr", devices.snr_spread_db)
     far = wearable.record(far, noise, rate_hz)
     return SimulatedPairs(MicPair.whole(near, far, rate_hz), scenes, clips)
 

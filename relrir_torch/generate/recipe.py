@@ -6,7 +6,14 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from relrir_torch.errors import require
-from relrir_torch.features.columns import COLUMNS, FLIGHT_COLUMNS, LABEL_COLUMNS, RESPONSE_COLUMNS, WAVEFORM_COLUMNS
+from relrir_torch.features.columns import (
+    COLUMNS,
+    FLIGHT_COLUMNS,
+    LABEL_COLUMNS,
+    SEPARATE_COLUMNS,
+    VOLUME_COLUMN,
+    WAVEFORM_COLUMNS,
+)
 from relrir_torch.features.decay import FLOOR_DB
 from relrir_torch.features.own import Feature, check_features
 from relrir_torch.features.preprocessing import Preprocessing
@@ -26,8 +33,8 @@ MAX_FILTER_TAPS = 2**17
 # The classes whose code GENERATOR_VERSION answers for. Any other, even in this package, is keyed by its code.
 _BUILT_IN = {
     *("Recipe", "Devices", "Corpus", "SelectedClips", "NoiseCorpus"),
-    *("FixedRoom", "RandomRooms", "FurnishedRooms", "MeasuredRooms", "FloorBlocks", "RecordedPairs"),
-    *("WhiteNoise", "InaudibleProbe", "Speech", "Sweep", "Sounds"),
+    *("FixedRoom", "RandomRooms", "FurnishedRooms", "EverydayRooms", "MeasuredRooms", "FloorBlocks", "RecordedPairs"),
+    *("WhiteNoise", "InaudibleProbe", "Speech", "Sweep", "Sounds", "VariedSound"),
     *("Ipnlms", "Ipmdf", "Wiener", "Oracle"),
 }
 
@@ -119,15 +126,16 @@ class Recipe:
     @property
     def standard_columns(self) -> tuple[str, ...]:
         """The columns that every one of its data sets stores."""
-        lacking = {*WAVEFORM_COLUMNS, *RESPONSE_COLUMNS}
+        lacking = {*WAVEFORM_COLUMNS, *SEPARATE_COLUMNS, VOLUME_COLUMN}
         if isinstance(self.room, RecordedRoom):
             lacking |= {"npm_db", *(() if self.room.has_shared_clock else FLIGHT_COLUMNS)}
         return tuple(name for name in (*LABEL_COLUMNS, *COLUMNS, "npm_db", "clips") if name not in lacking)
 
     def check_columns(self, names: Iterable[str]) -> None:
         """Raise unless its rows have these columns, or can be given them."""
-        responses = ["response"] if isinstance(self.room, RecordedRoom) else RESPONSE_COLUMNS
-        known = [*self.standard_columns, *self.features, *responses, *WAVEFORM_COLUMNS]
+        known = [*self.standard_columns, *self.features, *SEPARATE_COLUMNS, VOLUME_COLUMN, *WAVEFORM_COLUMNS]
+        if isinstance(self.room, RecordedRoom):
+            known.remove("true_response")
         for name in names:
             require(name in known, f"there is no column {name!r}: inputs and features must be among {', '.join(known)}")
 

@@ -8,6 +8,8 @@ import torch
 
 from relrir_torch.batches import keep_freed_memory
 from relrir_torch.dsp import sample_at
+from relrir_torch.features.columns import VOLUME_COLUMN
+from relrir_torch.features.echogram import echogram_db
 from relrir_torch.features.own import own_columns
 from relrir_torch.features.relative import EARLY_S
 from relrir_torch.generate.pairs import record, true_taps
@@ -16,6 +18,7 @@ from relrir_torch.generate.rooms.base import RecordedRoom
 from relrir_torch.identify import gcc_phat_distance_m, npm_db
 from relrir_torch.identify.clock import synchronise
 from relrir_torch.pair import SPEED_OF_SOUND_M_S, check_finite
+from relrir_torch.randomness import Draws
 from relrir_torch.rows import Rows
 
 _OFFSET_SEARCH_MARGIN_S = 0.05  # beyond the latest direct sound, since a reflection may be the strongest
@@ -40,6 +43,8 @@ def generate_columns(
     keep_freed_memory()
     index = torch.tensor(rows, dtype=torch.int64, device=device)
     made: dict[str, Any] = {"row": index, "fold": recipe.room.folds(index)}
+    if VOLUME_COLUMN in names:
+        made[VOLUME_COLUMN] = recipe.room.volumes_m3(Draws(recipe.seed, index))
     if isinstance(recipe.room, RecordedRoom):
         read = recipe.room.read_rows(rows, recipe.preprocessing, names)
         made |= {name: torch.as_tensor(column, device=device) for name, column in read.items()}
@@ -81,6 +86,9 @@ def _stages(recipe: Recipe, index: torch.Tensor, names: Collection[str]) -> Iter
     yield {"response": taps, **own_columns(features, taps, pair)}
 
     arrival_tap = preprocessing.first_arrival(taps)
+    if "echogram_db" in names:
+        yield {"echogram_db": echogram_db(taps, arrival_tap)}
+
     zero_tap: int | torch.Tensor = lead_taps
     if preprocessing.aligned:
         zero_tap = arrival_tap.round().long().clamp_max(_latest_zero_tap(recipe))

@@ -9,11 +9,13 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from relrir_torch.errors import InputError, require
 from relrir_torch.features.columns import COLUMNS, LABEL_COLUMNS, Column
 from relrir_torch.features.own import Feature, own_column
 from relrir_torch.metrics import mean_error_pct
+from relrir_torch.models.domain import ANY_ROOM_M, Domain
 from relrir_torch.models.exposure import UNRECORDED, Exposure
 from relrir_torch.rows import LazyColumn, Rows
 from relrir_torch.training.run import TrainingRun
@@ -47,6 +49,7 @@ class Model(ABC):
     Attributes:
         fitted: None until `fit`, which returns a fitted copy.
         interval_scale: The 90% interval reaches this many `spread`s either way in log distance.
+        domain: The kind of response that it was fitted on. Outside it, the interval is wider.
         exposure: The data that a fitted model has seen. Jobs fill it in; `fit` alone cannot know.
         run: The trainer, the checkpoint and the logging that `fit` is to use. Jobs fill it in.
         inference_device: Where a network predicts. That is the CPU, until `fit` or `to` sets another.
@@ -57,6 +60,7 @@ class Model(ABC):
 
     fitted: Fit | None = field(default=None, repr=False, compare=False)
     interval_scale: float | None = field(default=None, compare=False)
+    domain: Domain | None = field(default=None, repr=False, compare=False)
     exposure: Exposure = field(default=UNRECORDED, repr=False, compare=False)
     run: TrainingRun = field(default_factory=TrainingRun, repr=False, compare=False)
     inference_device: torch.device = field(default=_CPU, repr=False, compare=False)
@@ -126,7 +130,7 @@ class Model(ABC):
             torch.manual_seed(seed % 2**31)
             fit = self.learn(train, validation, torch.device(device), seed % 2**31)
         exposure = self.exposure | UNRECORDED if self.fitted else UNRECORDED
-        fitted = replace(self.to(device), fitted=fit, exposure=exposure, run=TrainingRun())
+        fitted = replace(self.to(device), fitted=fit, domain=Domain.of(train), exposure=exposure, run=TrainingRun())
         predicted_m = fitted.predict_m(validation)
         return replace(
             fitted,
@@ -146,11 +150,23 @@ class Model(ABC):
         predicted_m = self.predict_m(rows) if predicted_m is None else predicted_m
         return np.abs(np.log(predicted_m / rows["distance_m"])) / self.spread(self.weights, rows)
 
-    def interval_m(self, rows: Rows, predicted_m: np.ndarray | None = None) -> np.ndarray:
-        """The 90% interval's ends, shape (rows, 2). Pass `predicted_m` if it is already known."""
+    def knows(self, rows: Rows, predicted_m: np.ndarray) -> np.ndarray:
+        """Whether each row and its answer are like those that it was fitted on. Without a `domain`, all are."""
+        return self.domain.knows(rows, predicted_m) if self.domain else np.ones(len(predicted_m), bool)
+
+    def interval_m(
+        self, rows: Rows, predicted_m: np.ndarray | None = None, elsewhere_m: ArrayLike = ANY_ROOM_M
+    ) -> np.ndarray:
+        """The 90% interval's ends, shape (rows, 2). Pass `predicted_m` if it is already known.
+
+        Its errors say nothing about a row that it does not know. There the interval also takes in `elsewhere_m`,
+        which has shape (2,) or (rows, 2).
+        """
         predicted_m = self.predict_m(rows) if predicted_m is None else predicted_m
         log_half_width = np.reshape((self.interval_scale or 0) * self.spread(self.weights, rows), (-1, 1))
-        return predicted_m[:, None] * np.exp(log_half_width * [-1, 1])
+        own_m = predicted_m[:, None] * np.exp(log_half_width * [-1, 1])
+        widened_m = np.where([True, False], np.minimum(own_m, elsewhere_m), np.maximum(own_m, elsewhere_m))
+        return np.where(self.knows(rows, predicted_m)[:, None], own_m, widened_m)
 
     def renewal(self, prepare: Callable[[Rows], Prepared]) -> Callable[[int], Prepared] | None:
         """`fit_network`'s `renew`, if the job asks for fresh rows. `prepare` turns rows into the training columns."""

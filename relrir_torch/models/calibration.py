@@ -1,7 +1,7 @@
-"""A trained network, corrected for one room from a few labelled recordings."""
+"""The calibrations of format versions 1 to 3: a `RirNet`, corrected for one room. New ones are `CalibratedEchoNet`."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -26,11 +26,6 @@ class RoomCalibration(Model):
     width: int
     strengths: tuple[float, ...] = (10.0, 30.0, 100.0, 300.0, 1e3, 1e4)
     can_fine_tune: ClassVar[bool] = True
-
-    @classmethod
-    def around(cls, network: RirNet) -> Self:
-        """A calibration of that network, ready for `fit`."""
-        return cls(width=network.width, fitted=Fit({_PREFIX + k: v for k, v in network.weights.items()}))
 
     @property
     def columns(self) -> tuple[str, ...]:

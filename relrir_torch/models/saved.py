@@ -18,11 +18,13 @@ from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.identify.arrival import SHADOWED_THRESHOLD_DB
 from relrir_torch.identify.estimators import Estimator
 from relrir_torch.models.base import Fit, Model, Weights
+from relrir_torch.models.domain import Domain
 from relrir_torch.models.exposure import Exposure
 from relrir_torch.models.network import Network
 from relrir_torch.storage import atomic_path, read_json, write_json
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+_DOMAIN = "@domain/"  # starts the names of its tensors, and cannot start those of a torch module
 _SIMULATED_ROOMS = ("small", "medium", "large", "fixed", "random", "furnished")
 
 
@@ -54,7 +56,10 @@ def _own_module(instance: object) -> str | None:
 def save_model(folder: Path | str, model: Model, preprocessing: Preprocessing, about: str = "") -> None:
     """Write a fitted model. An earlier one in `folder` stays whole until this one is."""
     folder = Path(folder).expanduser()
-    weights = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in model.weights.items()})
+    tensors = dict(model.weights)
+    if model.domain:
+        tensors |= {_DOMAIN + name: tensor for name, tensor in model.domain.tensors().items()}
+    weights = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in tensors.items()})
     digest = hashlib.sha256(weights).hexdigest()
     with atomic_path(_weights_path(folder, digest)) as temporary:
         temporary.write_bytes(weights)
@@ -99,6 +104,10 @@ def _from_version_2(content: dict[str, Any]) -> None:
     }
 
 
+def _from_version_3(content: dict[str, Any]) -> None:
+    """Its weights held no domain, which a model may still lack."""
+
+
 def load_model(folder: Path | str, imports: Sequence[str] = ()) -> tuple[Model, Preprocessing]:
     """Read a model's folder, or the folder of a run that saved exactly one.
 
@@ -112,7 +121,7 @@ def load_model(folder: Path | str, imports: Sequence[str] = ()) -> tuple[Model, 
         require(len(inside) == 1, f"{folder} holds several models; name one of {', '.join(map(str, inside))}")
         folder = inside[0]
     try:
-        migrations = functools.partial(_from_version_1, folder), _from_version_2
+        migrations = functools.partial(_from_version_1, folder), _from_version_2, _from_version_3
         content = read_json(folder / "model.json", FORMAT_VERSION, *migrations)
         raw = _weights_path(folder, content["weights_sha256"]).read_bytes()
         require(
@@ -141,10 +150,12 @@ def _model(content: dict[str, Any], weights: Weights, imports: Sequence[str]) ->
     settings = _settings(content["settings"], imports)
     # A bare name would be imported, as one that a user has typed is.
     require(not issubclass(kind, Network) or isinstance(settings["module"], dict), "its module is not a spec")
+    domain = {name.removeprefix(_DOMAIN): weights.pop(name) for name in list(weights) if name.startswith(_DOMAIN)}
     return kind(
         **settings,
         fitted=Fit(weights, {"about": content["about"]}),
         interval_scale=content["interval_scale"],
+        domain=Domain(**domain) if domain else None,
         exposure=Exposure(**named_code.from_json(content["exposure"])),
     )
 

@@ -27,7 +27,7 @@ class Evaluation:
         tested: Index of each prediction's row, shape (predictions,).
         run: The run that made it.
         distance_m: Its truth.
-        predicted_m: By method, each of shape (predictions,).
+        predicted_m: By method, each of shape (predictions,). A timed baseline is NaN where the delay was not kept.
         interval_m: By model, each of shape (predictions, 2).
         first_models: The models of the first run.
         validation_error_pct: By model; see `evaluate`.
@@ -42,15 +42,21 @@ class Evaluation:
     validation_error_pct: dict[str, float]
 
     def errors_pct(self, method: str) -> np.ndarray:
-        """Eq. (11) for each prediction."""
-        return errors_pct(self.predicted_m[method], self.distance_m)
+        """Eq. (11) for each prediction that the method made."""
+        answered = self.answered(method)
+        return errors_pct(self.predicted_m[method][answered], self.distance_m[answered])
+
+    def answered(self, method: str) -> np.ndarray:
+        """Which predictions the method made."""
+        return ~np.isnan(self.predicted_m[method])
 
     def summary(self) -> dict[str, Any]:
         """`relative_error_pct`, `error_m` and `interval`, each by method. One run has no variance."""
         relative, metres, intervals = {}, {}, {}
         for method, predicted_m in self.predicted_m.items():
-            errors, miss_m = self.errors_pct(method), np.abs(predicted_m - self.distance_m).astype(float)
-            runs = [float(errors[self.run == run].mean()) for run in np.unique(self.run)]
+            errors, answered = self.errors_pct(method), self.answered(method)
+            miss_m, run = np.abs(predicted_m - self.distance_m).astype(float)[answered], self.run[answered]
+            runs = [float(errors[run == each].mean()) for each in np.unique(run)]
             variance = float(np.var(runs, ddof=1)) if len(runs) > 1 else None
             relative[method] = {"mean": float(np.mean(runs)), "variance": variance, "runs": runs}
             metres[method] = {
@@ -120,8 +126,9 @@ def evaluate(
     run = np.repeat(np.arange(len(tested)), [len(part) for part in tested])
     untested = [errors for fold, errors in validated.items() if fold not in folds[index]] or validated.values()
     validation_pct = {name: float(np.mean([errors[name] for errors in untested])) for name in models if fit}
+    predicted_m = {name: each_m for name, each_m in join_rows(predicted).items() if not np.isnan(each_m).all()}
     return Evaluation(
-        index, run, rows["distance_m"][index], join_rows(predicted), join_rows(intervals), first_models, validation_pct
+        index, run, rows["distance_m"][index], predicted_m, join_rows(intervals), first_models, validation_pct
     )
 
 
@@ -129,4 +136,6 @@ def _baselines_m(test: Rows, known_m: np.ndarray) -> dict[str, np.ndarray]:
     """The answers of those `BASELINES` that the rows allow. `known_m` are the training distances."""
     timed = floor_first_arrival(test)  # a stored feature table may hold negative arrivals
     answers_m = {name: timed[f"{name}_m"] for name in ("gcc_phat", "first_arrival") if f"{name}_m" in timed}
+    if "keeps_delay" in test:
+        answers_m = {name: np.where(test["keeps_delay"], each_m, np.nan) for name, each_m in answers_m.items()}
     return answers_m | {"mean": np.full(len(test["distance_m"]), known_m.mean())}

@@ -5,8 +5,7 @@ each pair is read exactly as `relrir estimate` will read the next one.
 """
 
 import functools
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -20,9 +19,11 @@ from relrir_torch.errors import InputError, require
 from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.generate.rooms.base import RecordedRoom
 from relrir_torch.names import name_key
+from relrir_torch.randomness import Draws
 from relrir_torch.ranging.estimate import timed_rows, untimed_path
 from relrir_torch.ranging.listening import listen_to_pair, open_pair
 from relrir_torch.ranging.settings import PairSettings
+from relrir_torch.room_volume import UNKNOWN_VOLUME_M3
 from relrir_torch.rows import Rows, join_rows
 from relrir_torch.storage import file_sha256, fingerprint
 
@@ -136,10 +137,14 @@ class RecordedPairs(RecordedRoom):
     def folds(self, rows: torch.Tensor) -> torch.Tensor:
         return rows.new_tensor(self._line_folds)[rows % self.n_rows]
 
+    def volumes_m3(self, draws: Draws) -> torch.Tensor:
+        volumes_m3 = [pair.room_volume_m3 or UNKNOWN_VOLUME_M3 for pair in self.pairs]
+        return draws.rows.new_tensor(volumes_m3, dtype=torch.float64)[draws.rows % self.n_rows]
+
     @functools.cached_property
     def _far_digests(self) -> list[str]:
         def digest(pair: LabelledPair) -> str:
-            with _naming(pair):
+            with pair.naming_its_line():
                 return open_pair(pair.near, pair.far, self.near_channel, self.far_channel)[1].digest
 
         return [digest(pair) for pair in tqdm(self.pairs, "checking recordings", unit="pair", delay=2, leave=False)]
@@ -170,19 +175,10 @@ class RecordedPairs(RecordedRoom):
         return join_rows([read[line] for line in lines])
 
     def _read_row(self, pair: LabelledPair, preprocessing: Preprocessing, names: Collection[str]) -> Rows:
-        with _naming(pair):
+        with pair.naming_its_line():
             near, far = listen_to_pair(pair.near, pair.far, self.near_channel, self.far_channel)
             if self.has_shared_clock:
                 row = timed_rows(*self.settings.time_flight(near, far), preprocessing, names)
             else:
                 row = untimed_path(near, far, preprocessing).rows(columns=names)
         return row | {"distance_m": np.array([pair.distance_m]), "position_m": np.zeros((1, 3))}
-
-
-@contextmanager
-def _naming(pair: LabelledPair) -> Iterator[None]:
-    """Put the pair's line before the message of an error."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{pair.entry.where}: {error}") from error

@@ -63,6 +63,8 @@ def describe_results(experiment: Experiment, rows: Rows, evaluation: Evaluation)
     if recipe.room.measured:
         room_names = cast("MeasuredRooms", recipe.room).room_names
         results["tested_rooms"] = [room_names[fold] for fold in experiment.test_folds]
+    if n_untimed := int((~rows["keeps_delay"][evaluation.tested]).sum()):
+        results["n_without_delay"] = n_untimed
     return results
 
 
@@ -85,6 +87,8 @@ def results_text(results: dict[str, Any]) -> str:
         f"{results['signal']}{corpus}",
         f"{results['n_positions']} positions, {results['n_tested']} tested in {results['n_runs']} run(s){npm}",
     ]
+    if n_untimed := results.get("n_without_delay"):
+        lines.append(f"The timed baselines leave out the {n_untimed} whose response does not keep its delay.")
     if unseen := results.get("unseen"):
         lines.append(f"The rows come from seed {unseen['seed']}, which the model has not seen.")
         if left_out := unseen["folds_left_out"]:

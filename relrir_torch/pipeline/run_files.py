@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from relrir_torch.errors import InputError
 from relrir_torch.models import RirNet
 from relrir_torch.pipeline.evaluate import Evaluation
@@ -60,7 +62,10 @@ def write_predictions(folder: Path, rows: Rows, evaluation: Evaluation) -> None:
     """Each tested position, with every method's answer."""
     columns = {"row": rows["row"][evaluation.tested], "run": evaluation.run}
     columns |= dict(zip(("x_m", "y_m", "z_m"), rows["position_m"][evaluation.tested].T, strict=True))
-    columns |= {"distance_m": evaluation.distance_m} | {f"{k}_m": v for k, v in evaluation.predicted_m.items()}
+    columns |= {"distance_m": evaluation.distance_m} | {
+        f"{name}_m": np.array([None if np.isnan(each_m) else each_m for each_m in answers_m])
+        for name, answers_m in evaluation.predicted_m.items()
+    }
     for name, ends_m in evaluation.interval_m.items():
         columns |= {f"{name}_low_m": ends_m[:, 0], f"{name}_high_m": ends_m[:, 1]}
     write_csv(folder / "predictions.csv", list(columns), zip(*columns.values(), strict=True))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 import yaml
 
 from relrir_torch import environment
@@ -13,7 +14,7 @@ from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.runs import write_dataset_file
 from relrir_torch.device import resolve_device
 from relrir_torch.generate import Recipe, generate_rows
-from relrir_torch.models import Model, Network, save_model
+from relrir_torch.models import Model, Network, domain, save_model
 from relrir_torch.pipeline.evaluate import evaluate
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.generation_log import generation_log, log_rows
@@ -43,7 +44,9 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, A
     started = time.perf_counter()
     n_generated = dataset.generate(experiment.generation_device(), progress=generation_log(wandb_run))
     generated = time.perf_counter()
-    rows = dataset.load([*dataset.columns, "made_on"])
+    rows = dataset.load([*dataset.columns, domain.COLUMN, "room_id", "made_on"])
+    rows[domain.IS_REAL] = np.full(len(dataset), recipe.room.measured)
+    rows["keeps_delay"] = recipe.room.keeps_delay(torch.from_numpy(rows["row"])).numpy()
     log_rows(wandb_run, len(dataset), mean_npm_db(rows))
 
     save = functools.partial(_save_model, experiment, folder)

@@ -1,4 +1,4 @@
-"""Fitting a room from a few tape-measured recordings."""
+"""Fitting a room from one or more positions whose distances are known."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,20 +8,25 @@ import torch
 from scipy.special import stdtrit
 from tqdm import tqdm
 
-from relrir_torch.audio.pair_table import read_pairs
+from relrir_torch.audio.pair_table import LabelledPair, read_pairs
 from relrir_torch.errors import InputError, require
+from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.metrics import best_constant_m, mean_error_pct
-from relrir_torch.models import Model, ProfileRidge, RirNet, RoomCalibration, load_model, save_model
+from relrir_torch.models import CalibratedEchoNet, EchoNet, Model, ProfileRidge, save_model
 from relrir_torch.models.base import COVERAGE, conformal_scale
 from relrir_torch.models.exposure import Exposure
-from relrir_torch.ranging.estimate import GENERAL_MODEL_DIR, path_for
-from relrir_torch.ranging.judge.one_way import one_way_crossing
-from relrir_torch.ranging.listening import listen_to_pair
+from relrir_torch.ranging.crossing import Crossing
+from relrir_torch.ranging.estimate import room_path
+from relrir_torch.ranging.judge.one_way import BothPlay, one_way_crossing
+from relrir_torch.ranging.listening import BandRecording, listen_to_pair
+from relrir_torch.ranging.settings import PairSettings
+from relrir_torch.ranging.untimed import general_model, with_volume
+from relrir_torch.room_volume import check_volume
 from relrir_torch.rows import Rows, join_rows, take
 from relrir_torch.writable import check_writable
 
-MIN_DISTANCES = 3  # with one left out, two still give a slope
 MAX_RECORDINGS = 500
+MIN_INAUDIBLE_DISTANCES = 3  # There is no general model to start from. With one left out, two still give a slope.
 _MAX_FOLDS = 25  # with more distances than this, several are left out at once, to bound the time
 
 
@@ -30,50 +35,80 @@ class Calibration:
     """Mean relative errors in percent, each recording predicted without any at its own distance.
 
     Attributes:
-        constant_error_pct: Of always giving the one answer that suits the other recordings best.
+        error_pct: Of the calibration. With a single distance there is nothing to test it on, and it is None.
+        constant_error_pct: Of always giving the one answer that suits the other recordings best; likewise.
         general_error_pct: Of the general model; None for the inaudible probe, which it cannot hear.
-        interval_factor: The 90% interval runs from the estimate over this to the estimate times this.
+        interval_factor: The 90% interval runs from the estimate over about this to the estimate times this.
+        room_volume_m3: The volume that the calibration remembers.
+        distances_m: Each recording's, as the table or two-way timing gave it.
     """
 
     n_recordings: int
     n_distances: int
-    error_pct: float
-    constant_error_pct: float
+    error_pct: float | None
+    constant_error_pct: float | None
     general_error_pct: float | None
     interval_factor: float
+    room_volume_m3: float | None
+    distances_m: list[float]
 
 
-def fit_room(rows: Rows, general: RirNet | None) -> tuple[Model, Calibration]:
+def fit_room(rows: Rows, general: EchoNet | None, room_volume_m3: float | None = None) -> tuple[Model, Calibration]:
     """Fit labelled rows, and cross-validate by leaving out one distance at a time."""
-    distance_m = rows["distance_m"]
-    distances_m, group = np.unique(distance_m, return_inverse=True)
-    require(len(distances_m) >= MIN_DISTANCES, f"calibrating needs at least {MIN_DISTANCES} different distances")
-    blank = RoomCalibration.around(general) if general else ProfileRidge()
-    predicted_m, constant_m = np.zeros((2, len(distance_m)))
-    for fold in np.unique(group % _MAX_FOLDS):
-        held = group % _MAX_FOLDS == fold
-        known = take(rows, ~held)
-        fitted = replace(blank, fitted=blank.learn(known, known, torch.device("cpu"), 0))
-        predicted_m[held] = fitted.predict_m(take(rows, held))
-        constant_m[held] = best_constant_m(known["distance_m"])
-    misses = np.abs(np.log(predicted_m / distance_m))
-    # A handful of misses has no 90th percentile; Student's t allows for how few they are.
-    student_t = stdtrit(len(distances_m) - 1, (1 + COVERAGE) / 2)
-    log_half_width = float(max(conformal_scale(misses), student_t * np.sqrt(np.mean(misses**2))))
-    return replace(blank.fit(rows, rows), interval_scale=log_half_width), Calibration(
+    rows, distance_m = with_volume(rows, room_volume_m3), rows["distance_m"]
+    n_distances = len(np.unique(distance_m))
+    require(
+        general or n_distances >= MIN_INAUDIBLE_DISTANCES,
+        f"calibrating with the inaudible probe needs at least {MIN_INAUDIBLE_DISTANCES} different distances",
+    )
+    blank = CalibratedEchoNet.around(general) if general else ProfileRidge()
+    model, error_pct, constant_error_pct = blank.fit(rows, rows), None, None
+    if n_distances > 1:
+        predicted_m, constant_m = _cross_validated_m(blank, rows)
+        error_pct, constant_error_pct = (mean_error_pct(each_m, distance_m) for each_m in (predicted_m, constant_m))
+        if not general:
+            model = replace(model, interval_scale=_log_half_width(np.log(predicted_m / distance_m), n_distances))
+    log_half_width = (model.interval_scale or 0) * np.median(model.spread(model.weights, rows))
+    return model, Calibration(
         n_recordings=len(distance_m),
-        n_distances=len(distances_m),
-        error_pct=mean_error_pct(predicted_m, distance_m),
-        constant_error_pct=mean_error_pct(constant_m, distance_m),
+        n_distances=n_distances,
+        error_pct=error_pct,
+        constant_error_pct=constant_error_pct,
         general_error_pct=mean_error_pct(general.predict_m(rows), distance_m) if general else None,
         interval_factor=float(np.exp(log_half_width)),
+        room_volume_m3=room_volume_m3,
+        distances_m=[round(each_m, 4) for each_m in distance_m.tolist()],
     )
+
+
+def _cross_validated_m(blank: Model, rows: Rows) -> np.ndarray:
+    """Each row's answers from the model and from the best constant, fitted on other distances. Shape (2, rows)."""
+    fold = np.unique(rows["distance_m"], return_inverse=True)[1] % _MAX_FOLDS
+    answers_m = np.zeros((2, len(fold)))
+    for held in (fold == each for each in np.unique(fold)):
+        known = take(rows, ~held)
+        fitted = replace(blank, fitted=blank.learn(known, known, torch.device("cpu"), 0))
+        answers_m[0, held], answers_m[1, held] = (
+            fitted.predict_m(take(rows, held)),
+            best_constant_m(known["distance_m"]),
+        )
+    return answers_m
+
+
+def _log_half_width(log_errors: np.ndarray, n_distances: int) -> float:
+    """A handful of errors has no 90th percentile; Student's t allows for how few they are."""
+    student_t = stdtrit(n_distances - 1, (1 + COVERAGE) / 2)
+    return float(max(conformal_scale(np.abs(log_errors)), student_t * np.sqrt(np.mean(log_errors**2))))
 
 
 def calibrate(
     manifest: Path | str,
     out_dir: Path | str,
     *,
+    room_volume_m3: float | None = None,
+    near_offset_m: float = 0.0,
+    far_offset_m: float = 0.0,
+    temperature_c: float = 20.0,
     near_channel: int | None = None,
     far_channel: int | None = None,
     overwrite: bool = False,
@@ -82,49 +117,66 @@ def calibrate(
 
     Args:
         manifest: A table of `near`, `far` and `distance_m`, with files relative to its own folder. An
-            empty `far` means that `near` has both channels.
+            empty `far` means that `near` has both channels. A two-way pair needs no `distance_m`.
         out_dir: The model's folder.
+        room_volume_m3: To within a quarter. It may also stand in a column of the table.
+        near_offset_m: This and the next two are for timing two-way pairs, as in `estimate_distance`.
         near_channel: Counted from 1.
         far_channel: Likewise.
         overwrite: Replace a model that is already in `out_dir`.
     """
     out_dir = Path(out_dir)
+    check_volume(room_volume_m3)
+    timing = PairSettings(
+        clock="two-way", near_offset_m=near_offset_m, far_offset_m=far_offset_m, temperature_c=temperature_c
+    )
     require(not out_dir.is_file(), f"{out_dir} is a file; the model needs a folder")
     check_writable(out_dir / "model.json")
-    require(
-        overwrite or not (out_dir / "model.json").exists(),
-        f"{out_dir} holds a model: replace it with --force",
-    )
-    pairs = read_pairs(manifest, MAX_RECORDINGS)
-    distance_m = np.array([pair.distance_m for pair in pairs], np.float32)
-    require(
-        len(set(distance_m)) >= MIN_DISTANCES,
-        f"{manifest} needs at least {MIN_DISTANCES} different distances",
-    )
-    general, preprocessing = load_model(GENERAL_MODEL_DIR)
+    require(overwrite or not (out_dir / "model.json").exists(), f"{out_dir} holds a model: replace it with --force")
+    pairs = read_pairs(manifest, MAX_RECORDINGS, needs_distances=False)
+    volumes_m3 = {room_volume_m3, *(pair.room_volume_m3 for pair in pairs)} - {None}
+    require(len(volumes_m3) <= 1, f"a calibration is for one room, but {manifest} and the option give several volumes")
+    general, preprocessing = general_model()
 
     parts: list[Rows] = []
     seen: dict[str, int] = {}
     for pair in tqdm(pairs, "analysing", unit="pair", delay=2, leave=False):
-        entry = pair.entry
-        try:
-            first, second = listen_to_pair(pair.near, pair.far, near_channel, far_channel)
-            line = seen.setdefault(second.recording.digest, entry.line)
-            require(line == entry.line, f"{second.name} is the same recording as on line {line}")
-            match = one_way_crossing(first, second).match
+        with pair.naming_its_line():
+            near, far = listen_to_pair(pair.near, pair.far, near_channel, far_channel)
+            line = seen.setdefault(far.recording.digest, pair.entry.line)
+            require(line == pair.entry.line, f"{far.name} is the same recording as on line {line}")
+            crossing, distance_m = _position(pair, near, far, timing)
             if not parts:
-                preprocessing = replace(
-                    preprocessing, ultrasonic=match.ultrasonic, sample_rate_hz=match.pair.sample_rate_hz
-                )
-            path = path_for(match, preprocessing)
-            path.require_room(first.name, second.name)
-            path.require_above_noise(second.name)
-            parts.append(path.rows())
-        except InputError as error:
-            raise InputError(f"{entry.where}: {error}") from error
-    usable = general if isinstance(general, RirNet) and not preprocessing.ultrasonic else None
-    model, result = fit_room(join_rows(parts) | {"distance_m": distance_m}, usable)
-    about = f"calibrated on {len(pairs)} recordings from {distance_m.min():.2f} to {distance_m.max():.2f} m"
+                preprocessing = _for_band(preprocessing, crossing)
+            path = room_path(crossing, preprocessing)
+            path.require_above_noise(far.name)
+            parts.append(path.rows(columns=general.columns) | {"distance_m": np.array([distance_m], np.float32)})
+    usable = None if preprocessing.ultrasonic else general
+    model, result = fit_room(join_rows(parts), usable, volumes_m3.pop() if volumes_m3 else None)
+    about = (
+        f"calibrated on {len(pairs)} recordings from {min(result.distances_m):.2f} to {max(result.distances_m):.2f} m"
+    )
     exposure = model.exposure | Exposure(responses=tuple(seen))
     save_model(out_dir, replace(model, exposure=exposure), preprocessing, about)
     return result
+
+
+def _for_band(preprocessing: Preprocessing, crossing: Crossing) -> Preprocessing:
+    match = crossing.match
+    return replace(preprocessing, ultrasonic=match.ultrasonic, sample_rate_hz=match.pair.sample_rate_hz)
+
+
+def _position(
+    pair: LabelledPair, near: BandRecording, far: BandRecording, timing: PairSettings
+) -> tuple[Crossing, float]:
+    """The near device's sound on its way to the far one, and their distance. A tape measure overrules timing."""
+    if pair.has_distance:
+        try:
+            return one_way_crossing(near, far), pair.distance_m
+        except BothPlay:
+            return timing.time_flight(near, far)[0].outward, pair.distance_m
+    try:
+        flight, distance_m = timing.time_flight(near, far)
+    except InputError as error:
+        raise InputError(f"it has no distance_m, and cannot be timed as a two-way pair: {error}") from error
+    return flight.outward, distance_m

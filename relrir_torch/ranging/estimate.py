@@ -12,7 +12,7 @@ from relrir_torch.clocks import choose_clock
 from relrir_torch.errors import require
 from relrir_torch.features.columns import FLIGHT_COLUMNS
 from relrir_torch.features.preprocessing import Preprocessing
-from relrir_torch.models import Model, RoomCalibration, load_model
+from relrir_torch.models import Model, load_model
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.ranging.arrival import Arrival
 from relrir_torch.ranging.crossing import Crossing
@@ -22,10 +22,10 @@ from relrir_torch.ranging.judge.one_way import one_way_crossing
 from relrir_torch.ranging.listening import BandRecording, listen_to_pair
 from relrir_torch.ranging.path import AcousticPath
 from relrir_torch.ranging.settings import PairSettings
+from relrir_torch.ranging.untimed import answer, general_model, with_volume
+from relrir_torch.room_volume import check_volume
 from relrir_torch.rows import Rows
 
-GENERAL_MODEL_DIR = Path(__file__).parent / "general_model"
-_TIME_ZERO_ROUNDS = 3  # of placing time zero by a model's own answer, which changes little after that
 SavedModel = tuple[Model, Preprocessing]
 
 
@@ -73,6 +73,7 @@ def estimate_distance(
     *,
     clock: str | None = None,
     model: Path | str | None = None,
+    room_volume_m3: float | None = None,
     near_offset_m: float = 0.0,
     far_offset_m: float = 0.0,
     temperature_c: float = 20.0,
@@ -88,6 +89,7 @@ def estimate_distance(
         far: The other device's. Without it, `near` is a two-channel file and the clock is shared.
         clock: "shared", "two-way" or "unknown"; see `CLOCKS`.
         model: A folder from `calibrate` or `train`. By default "unknown" uses the general model.
+        room_volume_m3: Length × width × height, to within a quarter. It makes a model's answer more accurate.
         near_offset_m: From the near loudspeaker to its own microphone; 0 for a played signal.
         far_offset_m: The same for the far device, which matters only when it plays too.
         temperature_c: Sets the speed of sound.
@@ -109,9 +111,10 @@ def estimate_distance(
         near_channel=near_channel,
         far_channel=far_channel,
     )
+    check_volume(room_volume_m3)
     saved = open_model(model, settings.clock, imports)
     first, second = listen_to_pair(near, far, near_channel, far_channel)
-    return estimate_pair(first, second, settings, saved)
+    return estimate_pair(first, second, settings, saved, room_volume_m3)
 
 
 def open_model(folder: Path | str | None, clock: str, imports: Sequence[str] = ()) -> SavedModel | None:
@@ -129,18 +132,23 @@ def open_model(folder: Path | str | None, clock: str, imports: Sequence[str] = (
 
 
 def estimate_pair(
-    near: BandRecording, far: BandRecording, settings: PairSettings, saved: SavedModel | None
+    near: BandRecording,
+    far: BandRecording,
+    settings: PairSettings,
+    saved: SavedModel | None,
+    room_volume_m3: float | None = None,
 ) -> Estimate:
     """`estimate_distance` of recordings and a model that are already open."""
     if settings.clock == "unknown":
-        return _from_model(near, far, *(saved or load_model(GENERAL_MODEL_DIR)), general=not saved)
+        return _from_model(near, far, saved or general_model(), room_volume_m3)
     flight, distance_m = settings.time_flight(near, far)
     early_m, late_m = settings.speed_m_s * flight.early_s, settings.speed_m_s * flight.late_s
     margin_m = allowance_m(distance_m)
     model_distance_m = None
     if saved:
         model, preprocessing = saved
-        model_distance_m = float(model.predict_m(timed_rows(flight, distance_m, preprocessing, model.columns))[0])
+        rows = with_volume(timed_rows(flight, distance_m, preprocessing, model.columns), room_volume_m3)
+        model_distance_m = float(model.predict_m(rows)[0])
     return Estimate(
         distance_m=distance_m,
         interval_m=(max(distance_m - early_m - margin_m, 0.0), distance_m + late_m + margin_m),
@@ -151,7 +159,7 @@ def estimate_pair(
         features=flight.outward.path.features(flight.seconds),
         path=flight.outward.path,
         model_distance_m=model_distance_m,
-        notes=flight.notes,
+        notes=(*flight.notes, *["timing does not need the room's volume"] * bool(room_volume_m3 and not saved)),
         precision_m=max(early_m, late_m),
         allowance_m=margin_m,
         arrival=flight.outward.arrival,
@@ -166,10 +174,11 @@ def timed_rows(flight: Flight, distance_m: float, preprocessing: Preprocessing, 
 
 def untimed_path(near: BandRecording, far: BandRecording, preprocessing: Preprocessing) -> AcousticPath:
     """The response of a pair whose clocks are unknown, as a model with that preprocessing expects it."""
-    return _room_path(one_way_crossing(near, far), preprocessing)
+    return room_path(one_way_crossing(near, far), preprocessing)
 
 
-def _room_path(crossing: Crossing, preprocessing: Preprocessing) -> AcousticPath:
+def room_path(crossing: Crossing, preprocessing: Preprocessing) -> AcousticPath:
+    """`path_for` a crossing. Raises if no room lies between its recordings."""
     path = path_for(crossing.match, preprocessing)
     path.require_room(crossing.alignment.near.name, crossing.alignment.far.name)
     return path
@@ -182,37 +191,19 @@ def path_for(match: Match, preprocessing: Preprocessing) -> AcousticPath:
     return AcousticPath.of(match, preprocessing)
 
 
-def _from_model(
-    near: BandRecording, far: BandRecording, model: Model, preprocessing: Preprocessing, *, general: bool
-) -> Estimate:
-    crossing = one_way_crossing(near, far)
-    path, needs, notes = _room_path(crossing, preprocessing), model.needs(preprocessing.features), crossing.notes
-    if general or isinstance(model, RoomCalibration):  # A trained model may have learnt from responses as noisy.
-        path.require_above_noise(far.name)
-    rows = path.rows(columns=model.columns)
-    if needs.needs_clock and not preprocessing.aligned:
-        for _ in range(_TIME_ZERO_ROUNDS):
-            rows = path.rows(float(model.predict_m(rows)[0]) / SPEED_OF_SOUND_M_S, model.columns)
-        counted = "C50" if "c50_db" in model.columns else "its input"
-        notes.append(f"the model counts {counted} from time zero, which was inferred from its own answer")
-    if needs.needs_gain:
-        notes.append("the model reads the level, so the devices' gains must be those that it was trained with")
-    if general:
-        method = "general_model"
-        notes.append("the general model is rough in real rooms: trust the interval, or run `relrir calibrate`")
-    else:
-        method = "calibrated_model" if isinstance(model, RoomCalibration) else "trained_model"
-    predicted_m, drift = model.predict_m(rows), crossing.alignment.course.drift
-    distance_m, (low_m, high_m) = float(predicted_m[0]), map(float, model.interval_m(rows, predicted_m)[0])
+def _from_model(near: BandRecording, far: BandRecording, saved: SavedModel, room_volume_m3: float | None) -> Estimate:
+    (model, preprocessing), crossing = saved, one_way_crossing(near, far)
+    path, drift = room_path(crossing, preprocessing), crossing.alignment.course.drift
+    found = answer(path, model, far.name, room_volume_m3)
     return Estimate(
-        distance_m=distance_m,
-        interval_m=(low_m, high_m),
-        method=method,
+        distance_m=found.distance_m,
+        interval_m=found.interval_m,
+        method=found.method,
         clock="unknown",
-        offset_s=path.far_time_s - (1 + drift) * (path.near_time_s + distance_m / SPEED_OF_SOUND_M_S),
+        offset_s=path.far_time_s - (1 + drift) * (path.near_time_s + found.distance_m / SPEED_OF_SOUND_M_S),
         drift_ppm=1e6 * drift,
         features=path.features(),
         path=path,
-        notes=tuple(notes),
+        notes=(*crossing.notes, *found.notes),
         arrival=crossing.arrival,
     )

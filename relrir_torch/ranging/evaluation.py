@@ -15,6 +15,7 @@ from relrir_torch.metrics import best_constant_m, mean_error_pct
 from relrir_torch.ranging.estimate import SavedModel, estimate_pair, open_model
 from relrir_torch.ranging.listening import listen_to_pair
 from relrir_torch.ranging.settings import PairSettings
+from relrir_torch.room_volume import check_volume
 
 MAX_PAIRS = 10_000
 
@@ -72,18 +73,20 @@ def evaluate_pairs(
     clock: str | None = None,
     model: Path | str | None = None,
     imports: Sequence[str] = (),
+    room_volume_m3: float | None = None,
     **settings: Any,
 ) -> PairEvaluation:
     """Estimate every pair of a table of `near`, `far` and `distance_m`. A refused pair is counted, and stops nothing.
 
-    The other arguments are those of `estimate_distance`.
+    The other arguments are those of `estimate_distance`. A line may give a `room_volume_m3` of its own.
     """
+    check_volume(room_volume_m3)
     pairs = read_pairs(table, MAX_PAIRS)
     clock = choose_clock(clock, all(pair.far is None for pair in pairs), settings.get("latency_ms"))
     checked, saved = PairSettings(clock=clock, **settings), open_model(model, clock, imports)
     results, notes = [], dict[str, None]()
     for pair in tqdm(pairs, "estimating", unit="pair", delay=2, leave=False):
-        result, own_notes = _score(pair, checked, saved)
+        result, own_notes = _score(pair, checked, saved, pair.room_volume_m3 or room_volume_m3)
         results.append(result)
         notes |= dict.fromkeys(own_notes)
     if n_fitted := sum(result.was_fitted_on for result in results):
@@ -114,12 +117,14 @@ def evaluate_pairs(
     )
 
 
-def _score(pair: LabelledPair, settings: PairSettings, saved: SavedModel | None) -> tuple[PairResult, Sequence[str]]:
+def _score(
+    pair: LabelledPair, settings: PairSettings, saved: SavedModel | None, room_volume_m3: float | None
+) -> tuple[PairResult, Sequence[str]]:
     """A pair's result, and the notes of its estimate."""
     result = PairResult(pair.entry.line, pair.entry.cells["near"], pair.entry.cells["far"] or None, pair.distance_m)
     try:
         near, far = listen_to_pair(pair.near, pair.far, settings.near_channel, settings.far_channel)
-        estimate = estimate_pair(near, far, settings, saved)
+        estimate = estimate_pair(near, far, settings, saved, room_volume_m3)
     except InputError as error:
         return replace(result, refusal=str(error)), ()
     low_m, high_m = estimate.interval_m

@@ -8,7 +8,9 @@ import torch
 from relrir_torch.dsp import excerpt
 from relrir_torch.errors import require
 from relrir_torch.features import FEATURE_NAMES
+from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.features.decay import decay_curve_db
+from relrir_torch.features.echogram import echogram_db
 from relrir_torch.features.own import own_columns
 from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.identify import Wiener, gcc_phat_distance_m
@@ -99,7 +101,9 @@ class AcousticPath:
         response = excerpt(self.taps, first_tap, preprocessing.n_taps)
         taps = self.taps if preprocessing.aligned else response
         made = preprocessing.columns(taps, pair, self.arrival_tap - first_tap, zero_tap - first_tap)
-        if not made.keys() >= set(columns):
+        if "echogram_db" in columns:
+            made["echogram_db"] = echogram_db(self.taps, self.arrival_tap)
+        if not {*made, VOLUME_COLUMN} >= set(columns):
             # The far signal moves with the response. That leaves its end unknown, so the near one ends there too.
             n_samples = pair.far.shape[-1] - max(int(first_tap), 0)
             pair = MicPair.whole(pair.near[:, :n_samples], excerpt(pair.far, first_tap, n_samples), pair.sample_rate_hz)
@@ -126,10 +130,15 @@ class AcousticPath:
         """The share of the response's energy that is the estimate's own noise."""
         return noise_power(self.taps, self.arrival_tap) / float(self.taps.double().square().mean())
 
+    @property
+    def is_above_noise(self) -> bool:
+        """Whether enough of the response is the room's for the general model to read it."""
+        return self.noise_share < _MAX_NOISE_SHARE
+
     def require_above_noise(self, far_name: str) -> None:
         """Raise if the response is mostly the estimate's noise, which the general model would take for echoes."""
         require(
-            self.noise_share < _MAX_NOISE_SHARE,
+            self.is_above_noise,
             f"{self.noise_share:.0%} of the response at {far_name} is noise or other sound, which a model cannot tell "
             "from echoes. Play broadband sound for longer or louder, or use --clock two-way",
         )

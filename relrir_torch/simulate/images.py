@@ -95,6 +95,23 @@ class ImageTable:
         return [tensor.contiguous() for tensor in tensors]
 
 
+def axis_images(
+    room_m: torch.Tensor, source_m: torch.Tensor, reflection: torch.Tensor, axis: int, cell: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The images that lie `cell` (images,) rooms away along one axis. The other shapes are as in `image_table`.
+
+    Returns:
+        Their coordinates (batch, images), -1 for those that are mirrored and otherwise 1 (images,), and the product
+        of the reflection coefficients that they meet (batch, n_bands, images).
+    """
+    mirrored = cell % 2
+    flip = 1 - 2 * mirrored
+    coordinate_m = (cell + mirrored) * room_m[:, axis, None] + flip * source_m[:, axis, None]
+    low_hits = (cell.abs() + (cell < 0)) // 2
+    low, high = reflection[:, 2 * axis, :, None], reflection[:, 2 * axis + 1, :, None]
+    return coordinate_m, flip, low.pow(low_hits) * high.pow(cell.abs() - low_hits)
+
+
 def image_table(
     room_m: torch.Tensor,
     source_m: torch.Tensor,
@@ -117,14 +134,10 @@ def image_table(
     for axis, rooms_in_radius in enumerate((radius_m[:, None] / room_m).amax(0).tolist()):
         most = int(rooms_in_radius) + 1
         cell = torch.arange(-most, most + 1, device=room_m.device)
-        mirrored = cell % 2
-        flip = 1 - 2 * mirrored
-        offset = (cell + mirrored) * room_m[:, axis, None] + flip * source_m[:, axis, None]
-        offset = offset - mics_m[:, axis, None]
-        low_hits = (cell.abs() + (cell < 0)) // 2
-        low, high = reflection[:, 2 * axis, :, None], reflection[:, 2 * axis + 1, :, None]
+        coordinate_m, flip, gain = axis_images(room_m, source_m, reflection, axis, cell)
+        offset = coordinate_m - mics_m[:, axis, None]
         offsets.append(offset)
-        gains.append(low.pow(low_hits) * high.pow(cell.abs() - low_hits))
+        gains.append(gain)
         at_source, at_mic = -offset * flip * source_axis[:, axis, None], offset * mic_axis[:, axis, None]
         facings.append(torch.stack([at_source, at_mic], 1))
     omni = torch.stack([source_omni, mic_omni], -1)

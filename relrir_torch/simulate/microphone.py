@@ -26,6 +26,22 @@ def microphone_response(gains_db: torch.Tensor, low_cut_hz: torch.Tensor, sample
     return torch.fft.irfft(spectrum)[:, : _RESPONSE_FFT // 2]
 
 
+def echo_filter(
+    noise: torch.Tensor, decay_ms: torch.Tensor, level_db: torch.Tensor, sample_rate_hz: int
+) -> torch.Tensor:
+    """A filter (batch, 1 + echoes) that passes the sound and adds the dense echoes of objects next to a device.
+
+    Args:
+        noise: Standard normal numbers, one for each later tap. Shape (batch, echoes).
+        decay_ms: The time in which their amplitude falls to 1/e, shape (batch, 1).
+        level_db: Their energy relative to the sound itself, shape (batch, 1).
+        sample_rate_hz: The taps' rate.
+    """
+    time_ms = torch.arange(1, noise.shape[-1] + 1, device=noise.device) * 1000 / sample_rate_hz
+    echoes = torch.nn.functional.normalize(noise * (-time_ms / decay_ms.float()).exp(), dim=-1)
+    return torch.nn.functional.pad(10 ** (level_db.float() / 20) * echoes, (1, 0), value=1)
+
+
 def block_direct_sound(
     responses: torch.Tensor, direct_s: torch.Tensor, blocked_db: float, lead_taps: int, sample_rate_hz: int
 ) -> torch.Tensor:

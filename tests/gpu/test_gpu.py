@@ -15,6 +15,7 @@ from relrir_torch.generate import (
     CONSUMER,
     PAPER_ROOMS,
     Devices,
+    EverydayRooms,
     FurnishedRooms,
     InaudibleProbe,
     RandomRooms,
@@ -109,6 +110,15 @@ def test_speech_gives_the_same_recordings_and_nearly_the_same_rows(speech, devic
 
 
 @pytest.mark.gpu
+def test_everyday_rooms_give_the_same_echograms_on_both_devices():
+    devices = Devices(response_db=4, near_played_share=0.5, ringing_ms=10, distortion_db=0, snr_spread_db=10)
+    recipe, columns = Recipe(room=EverydayRooms(), estimator=Wiener(), devices=devices), ["distance_m", "echogram_db"]
+    on_cpu, on_gpu = (generate_rows(recipe, range(12), device, columns) for device in ("cpu", CUDA))
+    np.testing.assert_allclose(on_gpu["distance_m"], on_cpu["distance_m"], atol=1e-5)
+    assert np.quantile(np.abs(on_gpu["echogram_db"] - on_cpu["echogram_db"]), 0.99) < 0.1
+
+
+@pytest.mark.gpu
 def test_shards_from_batches_in_flight_equal_the_cpus(tmp_path, monkeypatch):
     monkeypatch.setattr(batching, "_MAX_GPU_BATCH_ROWS", 100)
     on_gpu, on_cpu = (Dataset(tiny_recipe(), 500, tmp_path / device) for device in ("cuda", "cpu"))
@@ -132,7 +142,9 @@ def test_a_batch_fits_in_its_estimate(name):
 @pytest.mark.gpu
 def test_a_batch_that_does_not_fit_is_halved(tmp_path):
     torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.mem_get_info()[1])
+    # A small tensor that an earlier test left behind can pin a large block, which counts against the limit.
+    limit_bytes = torch.cuda.memory_reserved() + 2**30
+    torch.cuda.set_per_process_memory_fraction(limit_bytes / torch.cuda.mem_get_info()[1])
     try:
         failures = torch.cuda.memory_stats()["num_ooms"]
         assert Dataset(replace(SMALL, estimator=Wiener()), 500, tmp_path).generate(CUDA) == 500

@@ -1,27 +1,116 @@
 import json
+import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 import torch
 
+from relrir_torch.dsp import convolve
 from relrir_torch.models import load_model
-from relrir_torch.ranging import estimate_distance
+from relrir_torch.ranging import calibrate, estimate_distance
 from relrir_torch.ranging.probe import probe_noise
 from relrir_torch.simulate import Recorder
 from relrir_torch.simulate.recorder import take_turns
-from tests.scenes import RATE, SPEAKER_M, at_distance, between, hear, noise
+from tests.scenes import RATE, ROOM_M, SPACING_M, SPEAKER_M, at_distance, between, hear, noise, responses
 
 
-def test_calibrating_and_ranking_refuse_a_two_way_pair(relrir, tmp_path):
-    places_m = torch.stack([torch.tensor(SPEAKER_M), at_distance(3.0)])
-    heard, _ = take_turns([noise(4), noise(4, 1)], between(places_m), RATE)
-    files = [tmp_path / f"{name}.wav" for name in "abc"]
-    for file, samples in zip(files, [*heard, 0.5 * heard[1]], strict=True):
-        soundfile.write(file, samples, RATE, "FLOAT")
-    (tmp_path / "m.csv").write_text("near,far,distance_m\n" + "".join(f"a.wav,b.wav,{m}\n" for m in (1, 2, 3)))
-    assert "both devices play" in relrir("calibrate", tmp_path / "m.csv", "--out", tmp_path / "room")[2]
-    assert "both devices play" in relrir("rank", *files)[2]
+def write_pair(folder, name, near, far):
+    for side, samples in {"near": near, "far": far}.items():
+        soundfile.write(folder / f"{name}_{side}.wav", samples / 10, RATE, "FLOAT")
+    return folder / f"{name}_near.wav", folder / f"{name}_far.wav"
+
+
+def one_way(folder, distance_m):
+    near, far = hear(noise(4), distance_m)
+    return write_pair(folder, distance_m, near, Recorder(0.3, 20, seed=round(100 * distance_m)).capture(far, RATE))
+
+
+def two_way(folder, distance_m):
+    places_m = torch.stack([torch.tensor(SPEAKER_M), at_distance(distance_m)])
+    return write_pair(folder, "both", *take_turns([noise(4), noise(4, 1)], between(places_m), RATE)[0])
+
+
+def table(folder, *lines, header="near,far,distance_m"):
+    (folder / "m.csv").write_text("\n".join([header, *(",".join(map(str, line)) for line in lines)]))
+    return folder / "m.csv"
+
+
+def factor(result):
+    return (result.interval_m[1] / result.interval_m[0]) ** 0.5
+
+
+def test_a_two_way_pair_is_a_position_without_a_tape(relrir, tmp_path):
+    pair, offsets = two_way(tmp_path, 3.0), ("--near-offset-m", SPACING_M, "--far-offset-m", SPACING_M)
+    command = "calibrate", tmp_path / "m.csv", "--out", tmp_path / "room", "--json", "--force"
+    table(tmp_path, pair, header="near,far")
+    assert json.loads(relrir(*command, *offsets)[1])["distances_m"] == pytest.approx([3.0], abs=0.03)
+    result = estimate_distance(*one_way(tmp_path, 2.0), clock="unknown", model=tmp_path / "room")
+    assert result.distance_m == pytest.approx(2, rel=0.25) and "unlike" not in str(result.notes)
+
+    table(tmp_path, (*pair, 2.9), (*one_way(tmp_path, 1.0), 1.0))
+    assert json.loads(relrir(*command)[1])["distances_m"] == [2.9, 1.0]
+    table(tmp_path, (*one_way(tmp_path, 1.0), ""))
+    assert "line 2: it has no distance_m, and cannot be timed" in relrir(*command)[2]
+    assert "both devices play" in relrir("rank", *pair, one_way(tmp_path, 1.0)[1])[2]
+
+
+def test_each_further_thing_that_is_known_narrows_the_interval(relrir, tmp_path):
+    pair, volume_m3 = one_way(tmp_path, 2.0), math.prod(ROOM_M)
+    untold, told = (estimate_distance(*pair, clock="unknown", room_volume_m3=each) for each in (None, volume_m3))
+    assert "--room-volume-m3" in untold.notes[-1] and "--room-volume-m3" not in str(told.notes)
+    results = [untold, told]
+    for distances_m in ([1.4], [0.8, 1.1, 1.4, 1.7, 2.4, 2.9, 3.4, 4.0]):
+        manifest = table(tmp_path, *((*one_way(tmp_path, each_m), each_m) for each_m in distances_m))
+        printed = relrir("calibrate", manifest, "--out", tmp_path / "room", "--room-volume-m3", volume_m3, "--force")[1]
+        assert "remembers the volume of 72.9 m³" in printed
+        results.append(estimate_distance(*pair, clock="unknown", model=tmp_path / "room"))
+    assert list(map(factor, results)) == sorted(map(factor, results), reverse=True)
+    assert all(each.interval_m[0] < 2 < each.interval_m[1] for each in results)
+    again = estimate_distance(*pair, clock="unknown", model=tmp_path / "room", room_volume_m3=volume_m3)
+    assert again.interval_m == pytest.approx(results[-1].interval_m)
+
+
+def test_a_calibration_widens_its_interval_in_another_room(tmp_path):
+    manifest = table(tmp_path, *((*one_way(tmp_path, each_m), each_m / 2) for each_m in (1.0, 1.5, 2.0, 3.0)))
+    calibrate(manifest, tmp_path / "room", room_volume_m3=70)
+    mics_m = torch.stack([torch.tensor(SPEAKER_M) + torch.tensor([0, 0, SPACING_M]), at_distance(2.5)])
+    live = write_pair(tmp_path, "live", *convolve(noise(5), responses(SPEAKER_M, mics_m, t60_s=0.8)))
+    for pair, volume_m3 in ((live, None), (one_way(tmp_path, 2.5), 200)):
+        settings = {"clock": "unknown", "room_volume_m3": volume_m3}
+        general, result = (estimate_distance(*pair, model=each, **settings) for each in (None, tmp_path / "room"))
+        assert "unlike what the model was calibrated on" in result.notes[0]
+        assert result.interval_m[0] <= general.interval_m[0] and result.interval_m[1] >= general.interval_m[1]
+
+
+@pytest.mark.parametrize("volume", ["0", "-50", "nan", "inf", "7e7"])
+@pytest.mark.parametrize(
+    "command", ["estimate a.wav b.wav --clock unknown", "evaluate m.csv", "calibrate m.csv --out x"]
+)
+def test_a_volume_that_no_room_has_is_refused_first(relrir, command, volume):
+    assert "volume must be 4 to 50000 cubic metres" in relrir(*command.split(), f"--room-volume-m3={volume}")[2]
+
+
+def test_a_table_may_give_the_volume(relrir, tmp_path):
+    pair, header = one_way(tmp_path, 2.0), "near,far,distance_m,room_volume_m3"
+    manifest = table(tmp_path, (*pair, 2.0, 70), (*pair, 2.0, ""), header=header)
+    scored = json.loads(relrir("evaluate", manifest, "--clock", "unknown", "--room-volume-m3", 280, "--json")[1])
+    expected_m = [estimate_distance(*pair, clock="unknown", room_volume_m3=each).distance_m for each in (70, 280)]
+    assert [line["estimate_m"] for line in scored["pairs"]] == pytest.approx(expected_m)
+    assert 1.4 < expected_m[1] / expected_m[0] < 2.1  # the root of the volume, less what the response itself tells
+    manifest = table(tmp_path, (*pair, 2.0, 70), header=header)
+    assert calibrate(manifest, tmp_path / "room").room_volume_m3 == 70
+    assert "several volumes" in relrir("calibrate", manifest, "--out", tmp_path / "b", "--room-volume-m3", 90)[2]
+
+
+def test_a_calibration_of_the_first_release_still_ranges(tmp_path):
+    stored = Path(__file__).parents[1] / "stored" / "version_1" / "calibration"
+    result = estimate_distance(*one_way(tmp_path, 2.0), clock="unknown", model=stored, room_volume_m3=70)
+    model = load_model(stored)[0]
+    assert result.method == "calibrated_model" and result.distance_m == model.predict_m(result.path.rows())[0]
+    assert factor(result) == pytest.approx(math.exp(model.interval_scale))
+    assert "no record" in result.notes[0] and "does not read the room's volume" in result.notes[1]
 
 
 def test_calibrating_a_room_beats_a_constant_and_the_general_model(relrir, tmp_path):

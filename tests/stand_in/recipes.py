@@ -14,6 +14,7 @@ from tests.scenes import RATE, SPACING_M, SPEAKER_M, at_distance, responses
 RECIPES = {
     "ipnlms": "room=small signal=white estimator=ipnlms devices=ideal",
     "nlms": "estimator=nlms estimator.whitening=emphasis",
+    "ipnlms_learnt": "estimator=ipnlms_learnt",
     "ipmdf": "estimator=ipmdf",
     "wiener": "room=medium estimator=wiener",
     "oracle": "room=fixed room.size_m=[4,3,2.5] room.t60_s=0.2 estimator=oracle",
@@ -23,6 +24,7 @@ RECIPES = {
     "folder": "signal=folder estimator=wiener",
     "random": "room=random estimator=wiener",
     "furnished": "room=furnished estimator=wiener",
+    "everyday": "room=everyday room.bare_share=0.5 signal=varied signal.shortest_s=1 devices=everyday estimator=wiener",
     "measured": "room=measured estimator=wiener",
     "consumer": "devices=consumer estimator=wiener",
     "consumer-inaudible": "devices=consumer signal=inaudible estimator=wiener",

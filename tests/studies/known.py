@@ -26,11 +26,11 @@ MANIFEST_DISTANCES_M = [distance_m for room in ROOMS.values() for distance_m in 
 
 def write_manifest(path, rooms):
     lines = [
-        f"{name}{index}.wav,{name},{distance_m}"
+        f"{name}{index}.wav,{name},{distance_m},{np.prod(room.size_m)}"
         for name, room in rooms.items()
         for index, distance_m in enumerate(room.distances_m)
     ]
-    path.write_text("\n".join(["file,room,distance_m", *lines]))
+    path.write_text("\n".join(["file,room,distance_m,room_volume_m3", *lines]))
     return path
 
 
@@ -40,7 +40,7 @@ def published(study):
 
 def key_paths(figures):
     """The keys down to each value. Measured rooms count as one, because their names come from the manifest."""
-    room_names = {*ROOMS, *published("general_model")["rooms"]}
+    room_names = {*ROOMS, *published("general_model")["nothing"]["rooms"]}
 
     def below(value, path):
         if isinstance(value, dict):

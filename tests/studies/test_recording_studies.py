@@ -13,11 +13,9 @@ from studies.recordings import TEST_SEED, simulated_devices
 from tests.scenes import RATE
 from tests.studies.known import (
     MANIFEST_DISTANCES_M,
-    ROOMS,
     as_published,
     constants_without_each_m,
     error_pct,
-    searched_constant_m,
 )
 
 SIGNALS = ("white", "speech")
@@ -50,21 +48,6 @@ def test_unknown_clock(run_study):
         assert simulated["error_pct"] < 30
         assert simulated["constant_error_pct"] == as_published(error_pct(constants_without_each_m(truths_m), truths_m))
         assert measured["median_change_from_offset_drift_gain_pct"] < 2 and measured["largest_drift_error_ppm"] < 1
-
-
-def test_calibration(run_study):
-    figures = run_study("calibration")
-    known_m, test_m = np.split(random_room_distances_m([0, 10, 20, 30, 40], 5), [3])
-    for signal in SIGNALS:
-        simulated = figures[signal]["simulated_consumer"]
-        assert simulated["constant_test_error_pct"] == as_published(error_pct(searched_constant_m(known_m), test_m))
-        assert simulated["general_test_error_pct"] < 30 and simulated["test_error_pct"] < 40
-        for name, room in ROOMS.items():
-            measured = figures[signal]["measured"][name]
-            assert measured["n_recordings"] == measured["n_distances"] == 3
-            constants_m = constants_without_each_m(room.distances_m)
-            assert measured["constant_error_pct"] == as_published(error_pct(constants_m, room.distances_m))
-            assert measured["error_pct"] < measured["constant_error_pct"]
 
 
 def test_ranking(run_study):

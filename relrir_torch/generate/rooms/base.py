@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import ClassVar
 
 import torch
@@ -11,6 +11,7 @@ from relrir_torch.clips import N_FOLDS
 from relrir_torch.errors import InputError, require
 from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.randomness import Draws
+from relrir_torch.room_volume import UNKNOWN_VOLUME_M3
 from relrir_torch.rows import Rows
 
 RIR_LEAD_TAPS = 64
@@ -53,6 +54,21 @@ class Scenes:
         distance_m, near_offset_m = ((mic_m - speaker_m).norm(dim=-1) for mic_m in (far_m, near_m))
         return cls(near_rir, far_rir, distance_m, near_offset_m, far_m, far_m.new_zeros(len(far_m), dtype=torch.int64))
 
+    def with_rows(self, places: torch.Tensor, others: "Scenes") -> "Scenes":
+        """These scenes, with `others` at those places (n,) in the batch. Both must have a second source."""
+
+        def other_source() -> tuple[torch.Tensor, torch.Tensor]:
+            assert self.other_source and others.other_source
+            to_near, to_far = (
+                own.index_copy(0, places, new)
+                for own, new in zip(self.other_source(), others.other_source(), strict=True)
+            )
+            return to_near, to_far
+
+        names = [each.name for each in fields(self) if each.name != "other_source"]
+        joined = {name: getattr(self, name).index_copy(0, places, getattr(others, name)) for name in names}
+        return Scenes(**joined, other_source=other_source)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Room(ABC):
@@ -88,6 +104,14 @@ class Room(ABC):
     def folds(self, rows: torch.Tensor) -> torch.Tensor:
         """The cross-validation fold of each row."""
         return rows % N_FOLDS
+
+    def volumes_m3(self, draws: Draws) -> torch.Tensor:
+        """The volume of each row's room, or 0 where it is unknown. Shape (batch,)."""
+        return torch.full_like(draws.rows, UNKNOWN_VOLUME_M3, dtype=torch.float64)
+
+    def keeps_delay(self, rows: torch.Tensor) -> torch.Tensor:
+        """Whether each row's response starts when the sound leaves, so that timing can be scored on it."""
+        return torch.ones_like(rows, dtype=torch.bool)
 
     def check(self, sample_rate_hz: int, air_absorption: bool) -> None:  # noqa: B027
         """Raise now if `scenes` would refuse these arguments."""

@@ -95,6 +95,9 @@ class FixedRoom(Room):
             require(not air_absorption, "gpuRIR has no air absorption, which this signal needs")
             require_gpurir(round(self.response_s * sample_rate_hz))
 
+    def volumes_m3(self, draws: Draws) -> torch.Tensor:
+        return torch.full_like(draws.rows, math.prod(self.size_m), dtype=torch.float64)
+
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
         far_m = self.wearables_m(draws)
         speaker_m, near_m, room_m = (

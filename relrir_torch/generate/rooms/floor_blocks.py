@@ -47,6 +47,9 @@ class FloorBlocks(Room):
     def check(self, sample_rate_hz: int, air_absorption: bool) -> None:
         self.room.check(sample_rate_hz, air_absorption)
 
+    def volumes_m3(self, draws: Draws) -> torch.Tensor:
+        return self.room.volumes_m3(draws)
+
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
         return self.room.scenes(draws, sample_rate_hz, air_absorption)
 

@@ -12,6 +12,7 @@ from relrir_torch.generate.rooms.random import MARGIN_M, NEAR_OFFSET_M, DrawnRoo
 from relrir_torch.randomness import Draws
 from relrir_torch.simulate import Diffusion, Directivity, shoebox_rirs
 from relrir_torch.simulate.images import OMNI
+from relrir_torch.simulate.microphone import echo_filter
 
 # The room's shape follows from its length.
 _LENGTH_LIMITS_M = (2.5, 22)  # Within these, the devices fit and the direct sound comes before the diffuse sound.
@@ -43,10 +44,6 @@ _DIFFUSE_AFTER_S = 0.1  # From this time on, noise stands in for the image sourc
 _HIGH_PASS_HZ = 80  # Positive reflection coefficients build up a DC offset, which this filter takes out.
 _CLUTTER_MS = 10  # The echoes from objects next to the wearable end within this time.
 _CLUTTER_DECAY_MS = (0.3, 3)  # Their amplitude decays with such a time constant.
-
-
-def _log_uniform(draws: Draws, purpose: str, count: int, span: Range) -> torch.Tensor:
-    return draws.uniform(purpose, count, math.log(span[0]), math.log(span[1])).exp()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +88,9 @@ class FurnishedRooms(DrawnRooms):
         require(self.distance_m[0] <= 1, "room.distance_m must start at 1 m or less")
         require(0 <= self.scattering[0] <= self.scattering[1] <= 1, "room.scattering must lie within 0 to 1")
         require(0 <= self.max_beaming <= 1, "room.max_beaming must be 0 to 1")
+
+    def volumes_m3(self, draws: Draws) -> torch.Tensor:
+        return self._size_m(self.room_draws(draws)).prod(-1)
 
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
         rooms = self.room_draws(draws)
@@ -138,7 +138,7 @@ class FurnishedRooms(DrawnRooms):
 
     def _size_m(self, rooms: Draws) -> torch.Tensor:
         """Each row's length, width and height, shape (batch, 3)."""
-        length_m = _log_uniform(rooms, "length", 1, self.length_m)
+        length_m = rooms.log_uniform("length", 1, *self.length_m)
         width_m = (length_m * rooms.uniform("width", 1, *_WIDTH_SHARE)).clamp_min(_MIN_WIDTH_M)
         height_share = _MIN_HEIGHT_SHARE + _EXTRA_HEIGHT_SHARE * rooms.uniform("height") ** 3
         return torch.cat([length_m, width_m, _BASE_HEIGHT_M + length_m * height_share], -1)
@@ -148,7 +148,7 @@ class FurnishedRooms(DrawnRooms):
         octave = torch.arange(len(BANDS_HZ), device=rooms.rows.device) - _REFERENCE_BAND
         ripple = rooms.uniform("ripple", len(octave), *_BAND_RIPPLE)
         tilt = rooms.uniform("tilt", 1, *_TILT_PER_OCTAVE) * octave + ripple
-        loss = _log_uniform(rooms, "absorption", 1, self.absorption) * _log_uniform(rooms, "walls", 6, _WALL_FACTOR)
+        loss = rooms.log_uniform("absorption", 1, *self.absorption) * rooms.log_uniform("walls", 6, *_WALL_FACTOR)
         return (-loss[..., None] * tilt.exp()[:, None] / 2).exp()
 
     def _patterns(self, rooms: Draws, draws: Draws, to_wearable_m: torch.Tensor) -> tuple[Directivity, Directivity]:
@@ -163,7 +163,7 @@ class FurnishedRooms(DrawnRooms):
 
     def _wearables_m(self, draws: Draws, room_m: torch.Tensor, speaker_m: torch.Tensor) -> torch.Tensor:
         """Where the wearable is in each row, shape (batch, 3)."""
-        radius_m = _log_uniform(draws, "radius", _CANDIDATES, self.distance_m)
+        radius_m = draws.log_uniform("radius", _CANDIDATES, *self.distance_m)
         angle = draws.uniform("bearing", _CANDIDATES, 0, 2 * math.pi)
         # The last candidate is a step towards the room's middle, which always fits.
         radius_m[:, -1] = MARGIN_M
@@ -178,10 +178,9 @@ class FurnishedRooms(DrawnRooms):
 
     def _clutter(self, draws: Draws, sample_rate_hz: int) -> torch.Tensor:
         """A filter (batch, taps) that passes the sound and adds the echoes of objects next to the wearable."""
-        time_ms = (
-            torch.arange(1, sample_rate_hz * _CLUTTER_MS // 1000, device=draws.rows.device) * 1000 / sample_rate_hz
+        return echo_filter(
+            draws.normal("clutter", sample_rate_hz * _CLUTTER_MS // 1000 - 1),
+            draws.log_uniform("clutter decay", 1, *_CLUTTER_DECAY_MS),
+            draws.uniform("clutter level", 1, *self.clutter_db),
+            sample_rate_hz,
         )
-        echoes = draws.normal("clutter", len(time_ms))
-        echoes = echoes * (-time_ms / _log_uniform(draws, "clutter decay", 1, _CLUTTER_DECAY_MS).float()).exp()
-        gain = 10 ** (draws.uniform("clutter level", 1, *self.clutter_db).float() / 20)
-        return torch.nn.functional.pad(gain * torch.nn.functional.normalize(echoes, dim=-1), (1, 0), value=1)

@@ -1,7 +1,7 @@
 """Measured room responses from a manifest, in place of a simulated room."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,6 +16,7 @@ from relrir_torch.generate.rooms.base import Room, Scenes, played_rir
 from relrir_torch.generate.rooms.response_files import load_response, response_content
 from relrir_torch.names import name_key
 from relrir_torch.randomness import Draws
+from relrir_torch.room_volume import UNKNOWN_VOLUME_M3
 from relrir_torch.storage import file_sha256, fingerprint
 
 
@@ -29,10 +30,16 @@ class Measurement:
     distance_m: float
     line_number: int
     sofa_response: SofaResponse | None = None
+    room_volume_m3: float | None = None
+    keeps_delay: bool = True
 
     def far_response(self, sample_rate_hz: int) -> torch.Tensor:
         """See `load_response`."""
         return load_response(self.file, sample_rate_hz, self.sofa_response)
+
+
+def _is_yes(cell: str) -> bool:
+    return cell.casefold() in ("yes", "y", "true", "1")  # A spreadsheet saves a tick box as TRUE.
 
 
 def _sofa_measurements(file: Path, room: str, line_number: int) -> list[Measurement]:
@@ -50,9 +57,9 @@ class MeasuredRooms(Room):
     """Row i plays a new signal through line i mod n of the manifest. Each room is one fold.
 
     Attributes:
-        manifest: A table of `file`, `room`, `distance_m` and optionally `near_file`. Without a near
-            response, the near signal is the one played. A SOFA file needs no `distance_m`. The manifest may also be
-            one SOFA file or a folder of them, each of which is then a room.
+        manifest: A table of `file`, `room`, `distance_m` and optionally `near_file`, `room_volume_m3` and
+            `delay_preserved`. Without a near response, the near signal is the one played. A SOFA file needs no
+            `distance_m`. The manifest may also be one SOFA file or a folder of them, each of which is then a room.
         up_to_m: Leave out lines farther than this.
         near_offset_m: From the loudspeaker to the microphone of the `near_file`s.
     """
@@ -93,14 +100,28 @@ class MeasuredRooms(Room):
                     not entry.cells["distance_m"],
                     f"{entry.where}: leave distance_m empty, since a SOFA file's own positions give its distances",
                 )
-                lines += found
             else:
                 require(
                     "distance_m" in entry.header.columns,
                     f"{self.manifest} has no header row with the column distance_m",
                 )
-                lines.append(Measurement(file, near_file, room, entry.distance_m(), entry.line))
-        return lines
+                found = [Measurement(file, near_file, room, entry.distance_m(), entry.line)]
+            keeps_delay = "delay_preserved" not in entry.header.columns or _is_yes(entry.cells["delay_preserved"])
+            lines += [replace(each, room_volume_m3=entry.room_volume_m3(), keeps_delay=keeps_delay) for each in found]
+        return self._with_shared_volumes(lines)
+
+    def _with_shared_volumes(self, lines: list[Measurement]) -> list[Measurement]:
+        """A room's volume may stand on any of its lines."""
+        first_with: dict[str, Measurement] = {}
+        for line in lines:
+            if line.room_volume_m3:
+                first = first_with.setdefault(line.room, line)
+                require(
+                    first.room_volume_m3 == line.room_volume_m3,
+                    f"{self.manifest}, lines {first.line_number} and {line.line_number} give the room {line.room!r} "
+                    "two volumes",
+                )
+        return [replace(line, room_volume_m3=first_with.get(line.room, line).room_volume_m3) for line in lines]
 
     @functools.cached_property
     def room_names(self) -> list[str]:
@@ -182,6 +203,14 @@ class MeasuredRooms(Room):
 
     def folds(self, rows: torch.Tensor) -> torch.Tensor:
         by_line = rows.new_tensor([self.room_names.index(line.room) for line in self.measurements])
+        return by_line[rows % len(by_line)]
+
+    def volumes_m3(self, draws: Draws) -> torch.Tensor:
+        volumes_m3 = [line.room_volume_m3 or UNKNOWN_VOLUME_M3 for line in self.measurements]
+        return draws.rows.new_tensor(volumes_m3, dtype=torch.float64)[draws.rows % len(volumes_m3)]
+
+    def keeps_delay(self, rows: torch.Tensor) -> torch.Tensor:
+        by_line = rows.new_tensor([line.keeps_delay for line in self.measurements], dtype=torch.bool)
         return by_line[rows % len(by_line)]
 
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:

@@ -84,6 +84,9 @@ class RandomRooms(DrawnRooms):
         drawn = torch.cat([draws.uniform(name, 1, *span) for name, span in zip(streams, spans, strict=True)], -1)
         return drawn[:, :3], drawn[:, 3]
 
+    def volumes_m3(self, draws: Draws) -> torch.Tensor:
+        return self.draw_room(self.room_draws(draws))[0].prod(-1)
+
     def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
         rooms = self.room_draws(draws)
         room_m, t60_s = self.draw_room(rooms)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from relrir_torch.errors import require
+from relrir_torch.errors import InputError
 from relrir_torch.ranging.align.alignment import Alignment, align_loudest
 from relrir_torch.ranging.align.search import LagCandidate, search
 from relrir_torch.ranging.align.turns import find_turns
@@ -15,6 +15,10 @@ from relrir_torch.ranging.refusals import NoMatch
 _BOTH_PLAY_CONTRAST_DB = 20  # One loudspeaker gives about 0 dB, since the two level differences then cancel.
 
 
+class BothPlay(InputError):
+    """The pair is a two-way one."""
+
+
 def one_way_crossing(near: BandRecording, far: BandRecording) -> Crossing:
     """The loudest sound that both recordings share. Raises unless it comes from the near device alone."""
     return naming_a_swap(_crossing, near, far)
@@ -22,11 +26,11 @@ def one_way_crossing(near: BandRecording, far: BandRecording) -> Crossing:
 
 def _crossing(near: BandRecording, far: BandRecording) -> Crossing:
     alignment = search(near, far, partial(align_loudest, near, far))
-    require(
-        not _both_play(alignment),
-        f"both devices play in {near.name} and {far.name}: let only the near one play, or use "
-        "`relrir estimate --clock two-way`, which is also far more accurate",
-    )
+    if _both_play(alignment):
+        raise BothPlay(
+            f"both devices play in {near.name} and {far.name}: let only the near one play, or use "
+            "`relrir estimate --clock two-way`, which is also far more accurate"
+        )
     return Crossing.of(alignment)
 
 

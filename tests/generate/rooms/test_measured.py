@@ -1,3 +1,4 @@
+import csv
 import unicodedata
 
 import numpy as np
@@ -10,6 +11,11 @@ from relrir_torch.errors import InputError
 from relrir_torch.generate import Speech, WhiteNoise, generate_rows
 from relrir_torch.generate.pairs import record
 from relrir_torch.generate.rooms.measured import MeasuredRooms
+from relrir_torch.models import ProfileRidge
+from relrir_torch.pipeline.experiment import Experiment
+from relrir_torch.pipeline.results import results_text
+from relrir_torch.pipeline.train import run_experiment
+from relrir_torch.randomness import Draws
 from tests.scenes import RATE, SPEAKER_M, at_distance, noise, responses, tiny_recipe
 
 
@@ -98,3 +104,54 @@ def test_measured_rooms_are_folds_with_or_without_a_near_response(tmp_path):
     before = room.fingerprint
     soundfile.write(tmp_path / "two.wav", torch.ones(9), 48_000)
     assert MeasuredRooms(manifest=manifest).fingerprint != before
+
+
+def with_columns(folder, header, cells):
+    path = manifest(folder, "aabbcc")
+    first, *lines = path.read_text().split()
+    lines = [
+        f"{line};{cell}".replace(",", ";", 2) for line, cell in zip([first, *lines], [header, *cells], strict=True)
+    ]
+    path.write_text("\n".join(lines), encoding="utf-8")
+    return MeasuredRooms(manifest=path)
+
+
+def test_a_rooms_volume_may_stand_on_any_of_its_lines_as_people_type_it(tmp_path):
+    rooms = with_columns(tmp_path, "Room volume (m³)", ["", "86,4 m³", "1,200", "1 200", "", ""])
+    assert rooms.volumes_m3(Draws(0, torch.arange(7))).tolist() == [86.4, 86.4, 1200, 1200, 0, 0, 86.4]
+    assert rooms.fingerprint == MeasuredRooms(manifest=manifest(tmp_path, "aabbcc")).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("40", "lines 2 and 3 give the room 'a' two volumes"),
+        ("12,500", "two numbers"),
+        ("big", "line 3"),
+        ("0", "cubic"),
+    ],
+)
+def test_an_unclear_volume_is_refused(tmp_path, cell, cause):
+    with pytest.raises(InputError, match=cause):
+        tiny_recipe(room=with_columns(tmp_path, "room_volume_m3", ["50", cell, "", "", "", ""]))
+
+
+@pytest.mark.parametrize(("cells", "n_timed"), [("Yes TRUE no no ? yes", 12), ("no no no no no no", 0)])
+def test_timing_is_scored_only_where_the_delay_was_kept(tmp_path, cells, n_timed):
+    rooms = with_columns(tmp_path, "delay_preserved", cells.split())
+    for line, cell in enumerate(cells.split()):
+        if cell in ("no", "?"):
+            samples, _ = soundfile.read(tmp_path / f"{line}.wav")
+            soundfile.write(tmp_path / f"{line}.wav", np.pad(samples, (2000, 0)), RATE)
+    recipe, folders = tiny_recipe(room=rooms, signal=WhiteNoise(duration_s=2)), {"cache_dir": tmp_path / "cache"}
+    job = Experiment(
+        recipe=recipe, models={"ridge": ProfileRidge()}, n_positions=24, out_dir=tmp_path / "out", **folders
+    )
+    results = run_experiment(job)
+    assert f"leave out the {24 - n_timed} whose" in results_text(results)
+    predictions = list(csv.DictReader((tmp_path / "out" / "predictions.csv").read_text().splitlines()))
+    assert sum(bool(line.get("first_arrival_m")) for line in predictions) == n_timed
+    if n_timed:
+        assert results["relative_error_pct"]["first_arrival"]["mean"] < 1
+    else:
+        assert set(results["relative_error_pct"]) == {"ridge", "mean"}

@@ -1,0 +1,264 @@
+"""Random rooms as people live and work in them, with devices wherever people put them.
+
+These are the rooms of the general model. The ranges are wide on purpose: a model learns to ignore what varies.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch.nn.functional import normalize
+
+from relrir_torch.dsp import convolve
+from relrir_torch.errors import require
+from relrir_torch.generate.rooms.base import RIR_LEAD_TAPS, Scenes, draw_position_m
+from relrir_torch.generate.rooms.everyday_devices import draw_loudspeaker, draw_wearable, nearby_echoes, plain_device
+from relrir_torch.generate.rooms.random import MARGIN_M, DrawnRooms, RandomRooms, Range
+from relrir_torch.randomness import Draws
+from relrir_torch.simulate.irregular import IrregularRoom, irregular_rirs
+from relrir_torch.simulate.placed_device import PlacedDevice
+from relrir_torch.simulate.walls import hits_per_s
+
+_RESPONSE_S = 1.0
+_OCTAVES_HZ = (125, 250, 500, 1000, 2000, 4000, 8000, 16_000)  # Those up to half the sample rate are used.
+
+# A pair that ends in _LOG_NORMAL is a median, and the standard deviation of the natural logarithm.
+# The room's shape.
+_VOLUME_LIMITS_M3 = (8, 20_000)  # A smaller room has no space for the devices.
+_VOLUME_M3_LOG_NORMAL = (100, 0.9)  # Most rooms lie between a bedroom and a classroom.
+_ANY_VOLUME_SHARE = 0.2  # These are spread over the whole range instead, from booths to churches.
+_HEIGHT_M_LOG_NORMAL = (2.85, 0.12)  # That is for a room of the median volume.
+_HEIGHT_POWER = (0.1, 0.3)  # The height grows with such a power of the volume: little in offices, more in halls.
+_MIN_HEIGHT_M = 2.0
+_ASPECT = (1, 2)  # The length is this many times the width,
+_CORRIDOR_SHARE = 0.08  # but in corridors and stairways
+_CORRIDOR_ASPECT = (2, 7)  # this many.
+_MIN_WIDTH_M = 1.4
+
+# Its surfaces and contents.
+_ABSORPTION_LOG_NORMAL = (0.25, 0.65)  # The walls' mean -ln β² at 1 kHz.
+_WALL_SPREAD = 0.6  # of its logarithm from wall to wall
+_FLOOR_ABSORPTION_SHARE = 0.6  # Floors are harder than the rest.
+_TILT_PER_OCTAVE = (-0.08, 0.2)  # Its logarithm rises by this much: most materials absorb more treble.
+_BAND_SPREAD = 0.13  # and departs from that slope by this much in each band
+_BASS_ABSORPTION_SHARE = (0.25, 1.2)  # Porous absorbers fail in the bass, whereas thin walls take more of it.
+_BASS_CORNER_HZ = 200
+_SCATTERING = (0.05, 0.5)
+_SHADING = (0.0, 0.5)
+_UNEVENNESS_M = (0.02, 0.3)
+_N_OBJECTS = 16
+_N_OBJECTS_BY_SPEAKER = 4  # These stand on the same desk or shelf,
+_DESK_RADIUS_M = (0.2, 1.5)  # this far from the loudspeaker,
+_DESK_AREA_SHARE = 0.1  # and are this much smaller than furniture.
+_OBJECT_AREA_M2 = (0.002, 0.8)
+_OBJECT_AREA_SPREAD = 0.7
+_TOP_OBJECT_M = 2.0
+_LINGERING_SHARE = (0.003, 0.3)
+_LINGERING_FACTOR = (1.0, 2.2)
+_BUILD_UP_FLIGHTS = (0.3, 2.5)  # Scattered sound builds up in this many mean flights from wall to wall.
+_DIFFUSE_SPREAD_DB = 0.8  # for the whole room, and again for each band
+
+# Where the devices are.
+_SPEAKER_HEIGHT_M = (0.7, 1.8)  # The mean of two draws, since most are at the height of someone who sits.
+_ANY_HEIGHT_SHARE = 0.2  # These are anywhere from the floor to a high shelf instead.
+_ANY_HEIGHT_M = (0.1, 1.9)
+_SPEAKER_MARGIN_M = 0.6  # A loudspeaker stands at least this far from the walls,
+_AT_WALL_SHARE = 0.3  # unless it stands against one,
+_WALL_GAP_M = (0.05, 0.5)  # at this gap.
+_DISTANCE_M_LOG_NORMAL = (1.8, 0.6)  # Most wearers are across a table or a room of the median volume.
+_DISTANCE_POWER = 0.15  # That distance grows with this power of the volume.
+_ANY_DISTANCE_SHARE = 0.15  # These are spread over the whole range instead.
+_HEIGHT_DIFFERENCE_M = (0.03, 0.6)  # The spread of the wearable's height around the loudspeaker's.
+_WEARABLE_MARGIN_M = 0.1
+_CANDIDATES = 64  # This many places are drawn for the wearable, and the first that is inside the room is taken.
+_BEARINGS = 8  # This many of them share a distance.
+_NEAR_OFFSET_M = (0.015, 0.12)  # The near microphone is this far above the loudspeaker, or half as far as the wearable.
+
+# What objects within a hand's width add to the sound, relative to it.
+_BODY_ECHOES_DB = (-45.0, -5.0)  # to all that reaches the wearable
+_DIRECT_ECHOES_DB = (-45.0, -6.0)  # to the direct sound alone, as it bends round a cabinet or a head
+_CASE_ECHOES_DB = (-30.0, -4.0)  # to the near microphone's, through the device's own case
+_TOUCHING_M = 0.25  # A wearable this close may share a case or a table with the loudspeaker, which then carries sound,
+_TOUCHING_DB = 12.0  # so the direct sound's echoes may be this much stronger.
+_BLOCKED_SHARE = 0.05  # Something stands in the line of sight,
+_BLOCKED_DB = (2.0, 10.0)  # and takes this much of the direct sound.
+
+
+@dataclass(frozen=True, kw_only=True)
+class EverydayRooms(DrawnRooms):
+    """Rooms from booths to halls, with loudspeakers that beam and face anywhere, tables, walls close by and bodies.
+
+    Attributes:
+        volume_m3: The least and the most. Most rooms have 30 to 300 m³, as far as that allows.
+        distance_m: Likewise for the wearable's distance, which is mostly 0.8 to 4 m.
+        bare_share: This share of the rooms are the empty shoeboxes of `RandomRooms` instead, with its own ranges.
+    """
+
+    volume_m3: Range = (8.0, 8000.0)
+    distance_m: Range = (0.05, 12.0)
+    bare_share: float | None = None
+
+    @property
+    def filter_s(self) -> float:
+        return _RESPONSE_S
+
+    @property
+    def max_distance_m(self) -> float:
+        return max(self.distance_m[1], self._bare_rooms.max_distance_m if self.bare_share else 0)
+
+    @property
+    def _bare_rooms(self) -> RandomRooms:
+        return RandomRooms(positions_per_room=self.positions_per_room)
+
+    def check(self, sample_rate_hz: int, air_absorption: bool) -> None:
+        self.check_ranges(volume_m3=self.volume_m3, distance_m=self.distance_m)
+        least_m3, most_m3 = _VOLUME_LIMITS_M3
+        require(
+            least_m3 <= self.volume_m3[0] and self.volume_m3[1] <= most_m3,
+            f"room.volume_m3 must lie within {least_m3} to {most_m3}",
+        )
+        require(0.02 <= self.distance_m[0] <= 0.5, "room.distance_m must start at 0.02 to 0.5 m")
+        require(self.distance_m[1] <= 30, "room.distance_m must end at 30 m or less")
+        require(0 <= (self.bare_share or 0) <= 1, f"room.bare_share must be 0 to 1, got {self.bare_share}")
+
+    def volumes_m3(self, draws: Draws) -> torch.Tensor:
+        return self._bare_rooms.volumes_m3(draws).where(
+            self._is_bare(draws), self._size_m(self.room_draws(draws)).prod(-1)
+        )
+
+    def _is_bare(self, draws: Draws) -> torch.Tensor:
+        return self.room_draws(draws).chance("is bare", self.bare_share or 0)[:, 0]
+
+    def scenes(self, draws: Draws, sample_rate_hz: int, air_absorption: bool = False) -> Scenes:
+        scenes, (bare_rows,) = self._everyday_scenes(draws, sample_rate_hz), self._is_bare(draws).nonzero(as_tuple=True)
+        if not len(bare_rows):
+            return scenes
+        return scenes.with_rows(
+            bare_rows, self._bare_rooms.scenes(Draws(draws.seed, draws.rows[bare_rows]), sample_rate_hz, air_absorption)
+        )
+
+    def _everyday_scenes(self, draws: Draws, sample_rate_hz: int) -> Scenes:
+        """The air always absorbs in these, band by band."""
+        rooms, bands_hz = self.room_draws(draws), [hz for hz in _OCTAVES_HZ if hz <= sample_rate_hz / 2]
+        size_m = self._size_m(rooms)
+        speaker_m = _speaker_m(rooms, size_m)
+        far_m = self._wearables_m(draws, size_m, speaker_m)
+        distance_m = (far_m - speaker_m).norm(dim=-1, keepdim=True)
+        near_offset_m = rooms.log_uniform("near offset", 1, *_NEAR_OFFSET_M).minimum(distance_m / 2)
+
+        room = _furnished(rooms, size_m, speaker_m, bands_hz)
+        speaker = draw_loudspeaker(rooms, draws, speaker_m, far_m, room.frequency_hz)
+        wearable = draw_wearable(draws, far_m, speaker_m, room.frequency_hz)
+        near_mic = plain_device(speaker_m + near_offset_m * speaker_m.new_tensor([0, 0, 1]), len(bands_hz))
+        n_taps = RIR_LEAD_TAPS + round(self.filter_s * sample_rate_hz)
+
+        def respond(name: str, source: PlacedDevice, mic: PlacedDevice) -> tuple[torch.Tensor, torch.Tensor]:
+            sampling = {"n_taps": n_taps, "lead_taps": RIR_LEAD_TAPS, "sample_rate_hz": sample_rate_hz}
+            return irregular_rirs(room, source, mic, draws, name, **sampling)
+
+        def other_source() -> tuple[torch.Tensor, torch.Tensor]:
+            talker = plain_device(draw_position_m(draws, "talker", size_m, MARGIN_M, speaker_m, far_m), len(bands_hz))
+            to_near, to_far = respond("talker near", talker, near_mic), respond("talker far", talker, wearable)
+            return torch.add(*to_near), torch.add(*to_far)
+
+        # So close to the loudspeaker, no beam has formed yet.
+        near = torch.add(*respond("near", replace(speaker, back_db=near_mic.back_db), near_mic))
+        direct, reflected = respond("far", speaker, wearable)
+        touching_db = _TOUCHING_DB * (distance_m < _TOUCHING_M)
+        direct = convolve(direct, nearby_echoes(draws, "direct", _DIRECT_ECHOES_DB, sample_rate_hz, touching_db))
+        blocked_db = draws.chance("blocked", _BLOCKED_SHARE) * draws.uniform("blocked loss", 1, *_BLOCKED_DB)
+        far = direct * 10 ** (blocked_db.float() / -20) + reflected
+        return Scenes(
+            convolve(near, nearby_echoes(rooms, "case", _CASE_ECHOES_DB, sample_rate_hz)),
+            convolve(far, nearby_echoes(draws, "body", _BODY_ECHOES_DB, sample_rate_hz)),
+            distance_m[:, 0],
+            near_offset_m[:, 0],
+            far_m,
+            rooms.rows,
+            other_source,
+        )
+
+    def _size_m(self, rooms: Draws) -> torch.Tensor:
+        """Each row's length, width and height, shape (batch, 3)."""
+        usual_m3 = rooms.log_normal("volume", 1, *_VOLUME_M3_LOG_NORMAL)
+        volume_m3 = _mostly(usual_m3, rooms, "volume", self.volume_m3, _ANY_VOLUME_SHARE)
+        growth = (volume_m3 / _VOLUME_M3_LOG_NORMAL[0]) ** rooms.uniform("height power", 1, *_HEIGHT_POWER)
+        height_m = (rooms.log_normal("height", 1, *_HEIGHT_M_LOG_NORMAL) * growth).clamp_min(_MIN_HEIGHT_M)
+        height_m = height_m.minimum(volume_m3 / _MIN_WIDTH_M**2)
+        corridor, usual = rooms.log_uniform("corridor", 1, *_CORRIDOR_ASPECT), rooms.log_uniform("aspect", 1, *_ASPECT)
+        aspect = corridor.where(rooms.chance("is corridor", _CORRIDOR_SHARE), usual)
+        width_m = (volume_m3 / height_m / aspect).sqrt().clamp_min(_MIN_WIDTH_M)
+        return torch.cat([volume_m3 / height_m / width_m, width_m, height_m], -1)
+
+    def _wearables_m(self, draws: Draws, size_m: torch.Tensor, speaker_m: torch.Tensor) -> torch.Tensor:
+        """Where the wearable is in each row, shape (batch, 3)."""
+        growth = (size_m.prod(-1, keepdim=True) / _VOLUME_M3_LOG_NORMAL[0]) ** _DISTANCE_POWER
+        usual_m = growth * draws.log_normal("distance", _CANDIDATES, *_DISTANCE_M_LOG_NORMAL)
+        distance_m = _mostly(usual_m, draws, "distance", self.distance_m, _ANY_DISTANCE_SHARE)
+        # Several bearings are tried at each distance, since people stand where there is room.
+        distance_m = distance_m[:, ::_BEARINGS].repeat_interleave(_BEARINGS, -1)
+        bearing = draws.uniform("bearing", _CANDIDATES, 0, 2 * math.pi)
+        rise_m = draws.log_uniform("height spread", 1, *_HEIGHT_DIFFERENCE_M) * draws.normal("rise", _CANDIDATES)
+        # The last candidate is a level step towards the room's middle, which always fits.
+        distance_m[:, -1], rise_m[:, -1] = self.distance_m[0], 0
+        bearing[:, -1] = torch.atan2(*(size_m / 2 - speaker_m)[:, [1, 0]].T)
+        elevation = torch.atan2(rise_m, distance_m)
+        direction = [elevation.cos() * bearing.cos(), elevation.cos() * bearing.sin(), elevation.sin()]
+        places_m = speaker_m[:, None] + distance_m[..., None] * torch.stack(direction, -1)
+        is_inside = ((places_m >= _WEARABLE_MARGIN_M) & (places_m <= size_m[:, None] - _WEARABLE_MARGIN_M)).all(-1)
+        is_inside[:, -1] = True
+        return places_m[torch.arange(len(places_m), device=places_m.device), is_inside.byte().argmax(-1)]
+
+
+def _mostly(usual: torch.Tensor, draws: Draws, purpose: str, span: Range, any_share: float) -> torch.Tensor:
+    """`usual` (batch, count), except that a share of them, and any outside `span`, are drawn log-uniformly in it."""
+    count = usual.shape[-1]
+    is_usual = (draws.uniform(f"is usual {purpose}", count) >= any_share) & (usual >= span[0]) & (usual <= span[1])
+    return usual.where(is_usual, draws.log_uniform(f"any {purpose}", count, *span))
+
+
+def _speaker_m(rooms: Draws, size_m: torch.Tensor) -> torch.Tensor:
+    place_m = _SPEAKER_MARGIN_M + rooms.uniform("speaker", 2) * (size_m[:, :2] - 2 * _SPEAKER_MARGIN_M)
+    # Each of two walls gets half of the share, so a few loudspeakers stand in a corner.
+    is_at_wall = rooms.uniform("is at wall", 2) < _AT_WALL_SHARE / 2
+    place_m = rooms.log_uniform("wall gap", 2, *_WALL_GAP_M).where(is_at_wall, place_m)
+    height_m = rooms.uniform("any height", 1, *_ANY_HEIGHT_M).where(
+        rooms.chance("is at any height", _ANY_HEIGHT_SHARE),
+        rooms.uniform("speaker height", 2, *_SPEAKER_HEIGHT_M).mean(-1, keepdim=True),
+    )
+    return torch.cat([place_m, height_m], -1)
+
+
+def _furnished(rooms: Draws, size_m: torch.Tensor, speaker_m: torch.Tensor, bands_hz: list[int]) -> IrregularRoom:
+    n_bands = len(bands_hz)
+    octave = (size_m.new_tensor(bands_hz) / 1000).log2()
+    tilt = rooms.uniform("tilt", 1, *_TILT_PER_OCTAVE) * octave + _BAND_SPREAD * rooms.normal("ripple", n_bands)
+    is_bass = 1 / (1 + (size_m.new_tensor(bands_hz) / _BASS_CORNER_HZ) ** 2)
+    tilt = tilt + is_bass * rooms.log_uniform("bass", 1, *_BASS_ABSORPTION_SHARE).log()
+    walls = rooms.log_normal("walls", 6, 1, _WALL_SPREAD)
+    walls[:, 4] *= _FLOOR_ABSORPTION_SHARE
+    loss = rooms.log_normal("absorption", 1, *_ABSORPTION_LOG_NORMAL) * walls / walls.mean(-1, keepdim=True)
+
+    reach_m = torch.cat([size_m[:, :2], size_m[:, 2:].clamp_max(_TOP_OBJECT_M)], -1)
+    objects_m = rooms.uniform("objects", 3 * _N_OBJECTS).unflatten(-1, (-1, 3)) * reach_m[:, None]
+    areas_m2 = rooms.log_uniform("furniture", 1, *_OBJECT_AREA_M2)
+    areas_m2 = areas_m2 * rooms.log_normal("areas", _N_OBJECTS, 1, _OBJECT_AREA_SPREAD)
+    around = normalize(rooms.normal("desk", 3 * _N_OBJECTS_BY_SPEAKER).unflatten(-1, (-1, 3)), dim=-1)
+    radius_m = rooms.log_uniform("desk radius", _N_OBJECTS_BY_SPEAKER, *_DESK_RADIUS_M)
+    objects_m[:, :_N_OBJECTS_BY_SPEAKER] = speaker_m[:, None] + radius_m[..., None] * around
+    areas_m2[:, :_N_OBJECTS_BY_SPEAKER] *= _DESK_AREA_SHARE
+    return IrregularRoom(
+        size_m=size_m,
+        bands_hz=bands_hz,
+        reflection=(-loss[..., None] * tilt.exp()[:, None] / 2).exp(),
+        scattering=rooms.uniform("scattering", 1, *_SCATTERING),
+        shading=rooms.uniform("shading", 1, *_SHADING),
+        unevenness_m=rooms.log_uniform("unevenness", 1, *_UNEVENNESS_M),
+        objects_m=objects_m,
+        object_areas_m2=areas_m2,
+        lingering_share=rooms.log_uniform("lingering", 1, *_LINGERING_SHARE),
+        lingering_factor=rooms.uniform("lingering factor", 1, *_LINGERING_FACTOR),
+        build_up_s=rooms.log_uniform("build-up", 1, *_BUILD_UP_FLIGHTS) / hits_per_s(size_m).sum(-1, keepdim=True),
+        diffuse_gain_db=_DIFFUSE_SPREAD_DB
+        * (rooms.normal("diffuse", 1) + rooms.normal("diffuse bands", n_bands)).double(),
+    )

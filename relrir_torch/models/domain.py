@@ -1,0 +1,83 @@
+"""What a model has seen, so that it can tell when a response is of another kind."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+
+from relrir_torch.rows import Rows
+
+COLUMN = "profile_db"
+IS_REAL = "is_real"  # Rows from measured rooms or recordings have this column, and it is true.
+# Nine in ten distances in a home lie between these. They bound the interval of a model that is out of its domain.
+ANY_ROOM_M = (0.3, 8.0)
+
+_MAX_ROWS = 20_000  # More rows would not change a mean and a covariance.
+_N_FOLDS = 10
+_TOLERANCE_DB = 0.5  # Every direction gets this much spread, or a few rows would allow almost none.
+_KNOWN_SHARE = 0.995  # of new rows like the model's own
+_LIMIT_MARGIN = 1.25  # on the mean square that this share stays under
+_RANGE_MARGIN = 1.15  # An answer may pass the labelled distances by this factor, as a model's errors do.
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A Gaussian over energy profiles, and a range of distances.
+
+    A response is known if its Mahalanobis distance is like those of rows that were held out in turn. That tells one
+    room from another. But a varied simulation holds profiles like any real room's, whereas the errors in it are far
+    smaller. A model that learnt from many simulated rooms therefore knows no real one.
+
+    Attributes:
+        mean: Of `_shape_db`, shape (values,).
+        whitening: Turns departures from the mean into independent ones of unit variance, shape (values, values).
+        limit: The largest mean square of those that counts as known, shape ().
+        distance_m: The least and the greatest labelled distance, shape (2,).
+        spans_simulated_rooms: Whether the rows came from several simulated rooms, as a boolean of shape ().
+    """
+
+    mean: torch.Tensor
+    whitening: torch.Tensor
+    limit: torch.Tensor
+    distance_m: torch.Tensor
+    spans_simulated_rooms: torch.Tensor
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self | None:
+        """The domain of labelled rows. It is None if they have no profile, or are too few to hold any out."""
+        n_rows = len(rows["distance_m"])
+        if COLUMN not in rows or n_rows < 3:
+            return None
+        values = _shape_db(rows[COLUMN][:: -(-n_rows // _MAX_ROWS)])
+        fold = torch.arange(len(values)) % _N_FOLDS
+        held_out = [_strangeness(values[fold == each], *_gaussian(values[fold != each])) for each in fold.unique()]
+        limit = _LIMIT_MARGIN * torch.cat(held_out).quantile(_KNOWN_SHARE, interpolation="higher")
+        range_m = torch.stack(torch.tensor(rows["distance_m"]).double().aminmax())
+        spans_simulated_rooms = len(np.unique(rows.get("room_id", []))) > 1 and not np.any(rows.get(IS_REAL, False))
+        return cls(*_gaussian(values), limit, range_m, torch.tensor(spans_simulated_rooms))
+
+    def knows(self, rows: Rows, predicted_m: np.ndarray) -> np.ndarray:
+        """Whether each answer is within the range, and its response, if the rows have one, is known. Shape (rows,)."""
+        nearest_m, farthest_m = self.distance_m.tolist()
+        is_known = (predicted_m >= nearest_m / _RANGE_MARGIN) & (predicted_m <= farthest_m * _RANGE_MARGIN)
+        if COLUMN in rows:
+            is_known &= (_strangeness(_shape_db(rows[COLUMN]), self.mean, self.whitening) <= self.limit).numpy()
+        return is_known & ~(rows[IS_REAL] & bool(self.spans_simulated_rooms)) if IS_REAL in rows else is_known
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """Its fields by name."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+def _shape_db(profile_db: np.ndarray) -> torch.Tensor:
+    return torch.tensor(np.asarray(profile_db)).double().flatten(1)
+
+
+def _gaussian(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    covariance = values.T.cov(correction=0) + _TOLERANCE_DB**2 * torch.eye(values.shape[1])
+    return values.mean(0), torch.linalg.cholesky(covariance).inverse().T
+
+
+def _strangeness(values: torch.Tensor, mean: torch.Tensor, whitening: torch.Tensor) -> torch.Tensor:
+    return ((values - mean) @ whitening).square().mean(-1)

@@ -1,0 +1,131 @@
+"""An `EchoNet`, corrected for one room from any number of labelled positions.
+
+The network's error in log distance is taken as a Gaussian process over the room (Rasmussen and Williams, "Gaussian
+Processes for Machine Learning", 2006). One position mostly moves the room's scale, and further ones teach how the
+error follows the answer and the early echoes. The same formula gives the interval at every count. Its overall size is
+learnt from the positions too, which makes the interval Student's t.
+
+Saved calibrations hold only for the numbers in this file, so changing one needs a new format version for saved models.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from scipy.special import stdtrit
+
+from relrir_torch.features.echogram_summaries import decay_times_s, direct_over_late_db, early_ratios_db
+from relrir_torch.models.base import COVERAGE, Fit, Model, Weights
+from relrir_torch.models.echonet import EchoNet
+from relrir_torch.rows import Rows
+
+_NETWORK = "network."  # starts the names of the network's weights
+
+# The network hedges towards the usual distance, since it knows neither the room nor the devices. A labelled position
+# would take that for the room's error and pass it on to all others, so it is undone first.
+_USUAL_DISTANCE_M = 1.8
+_STRETCH = 1.15
+# Within one room, the direct sound's plain share tells distances apart too, and errs otherwise than the network does.
+_RATIO_SHARE = 0.3  # It has this much say in how the positions differ,
+_RATIO_SHARE_SPREAD = 0.2  # give or take this much from room to room.
+_DB_PER_NEPER = 8.686
+
+# The process's standard deviations, in log distance. We set them on a third of the measured rooms and in simulation.
+_SCALE_SPREAD = 0.12  # of the whole room's error, if its volume is known,
+_GUESSED_SCALE_SPREAD = 0.3  # and if the network has to guess that
+_SLOPE_SPREAD = 0.1  # of the error's change when the answer grows by a factor of e
+_ECHO_SPREAD_PER_DB = 0.012  # of its change when the early ratios move by 1 dB RMS
+_OWN_SPREADS = 0.6  # of what is left at each position, in units of the spread that the network expects there
+_SAME_DISTANCE_SHARE = 0.5  # Recordings at one distance are often of one position, and share this much of that.
+_PRIOR_POSITIONS = 10  # These sizes count for as much as this many positions' errors.
+
+_DECAY_SPREAD = 0.1  # of the logarithm of the decay time between positions in one room
+_OTHER_ROOM_SPREADS = 2.5  # A decay time that is this far from the positions' is another room's.
+_OTHER_VOLUME_RATIO = 1.6  # Two guesses at one volume differ by less.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibratedEchoNet(Model):
+    """The network's weights and the positions are saved with it, so it does not change when the general model does.
+
+    It remembers the volume of the rows that it was fitted on. A row that gives its own overrules that.
+    """
+
+    width: int
+    n_members: int
+    can_fine_tune: ClassVar[bool] = True
+
+    @classmethod
+    def around(cls, network: EchoNet) -> Self:
+        """A calibration of that network, ready for `fit`."""
+        weights = {_NETWORK + name: each for name, each in network.weights.items()}
+        return cls(width=network.width, n_members=network.n_members, fitted=Fit(weights), exposure=network.exposure)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ("echogram_db", "room_volume_m3")
+
+    def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
+        positions = {name: torch.tensor(np.asarray(train[name])).float() for name in ("echogram_db", "distance_m")}
+        volume_m3 = torch.tensor(train["room_volume_m3"]).float().median()
+        return Fit(self.weights | positions | {"room_volume_m3": volume_m3}, {"device": "cpu"})
+
+    def fit(self, train: Rows, validation: Rows, device: torch.device | str = "cpu", seed: int = 0) -> Self:
+        """The process gives its own interval and tells its own room, so it takes neither from the rows."""
+        return replace(super().fit(train, validation, device, seed), interval_scale=1.0, domain=None)
+
+    def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
+        return np.exp(self._posterior(weights, rows)[0])
+
+    def spread(self, weights: Weights, rows: Rows) -> np.ndarray:
+        return self._posterior(weights, rows)[1]
+
+    def knows(self, rows: Rows, predicted_m: np.ndarray) -> np.ndarray:
+        """Whether each row seems to be from the same room: it decays alike, and gives no other volume."""
+        own, found = (
+            decay_times_s(torch.as_tensor(each["echogram_db"][:])).log().numpy() for each in (self.weights, rows)
+        )
+        departure = np.median(np.abs(found - np.median(own, 0)), -1)
+        is_known = departure < _OTHER_ROOM_SPREADS * _DECAY_SPREAD * np.sqrt((1 + 1 / len(own)) / 2)
+        told_m3, own_m3 = np.asarray(rows["room_volume_m3"]), float(self.weights["room_volume_m3"])
+        is_other_volume = np.maximum(told_m3, own_m3) > _OTHER_VOLUME_RATIO * np.minimum(told_m3, own_m3)
+        return is_known & ~(is_other_volume & (told_m3 * own_m3 > 0))
+
+    def _posterior(self, weights: Weights, rows: Rows) -> np.ndarray:
+        """Each row's log distance, and the half width of its 90% interval. Shape (2, rows)."""
+        told_m3 = np.asarray(rows["room_volume_m3"])
+        told_m3 = np.where(told_m3 > 0, told_m3, float(weights["room_volume_m3"]))
+        found = np.zeros((2, len(told_m3)))
+        for volume_m3 in np.unique(told_m3):
+            alike = told_m3 == volume_m3
+            found[:, alike] = self._at_volume(weights, np.asarray(rows["echogram_db"])[alike], float(volume_m3))
+        return found
+
+    def _at_volume(self, weights: Weights, echogram_db: np.ndarray, volume_m3: float) -> tuple[np.ndarray, np.ndarray]:
+        own = {name.removeprefix(_NETWORK): each for name, each in weights.items() if name.startswith(_NETWORK)}
+        network = EchoNet(width=self.width, n_members=self.n_members, fitted=Fit(own))
+        labels_m, known_db = weights["distance_m"].double().numpy(), weights["echogram_db"].numpy()
+        n_known, echogram_db = len(labels_m), np.concatenate([known_db, echogram_db])
+        told_m3 = np.full(len(echogram_db), volume_m3 or network.common_volume_m3(known_db))
+        answers = network.answers(own, {"echogram_db": echogram_db, "room_volume_m3": told_m3})
+        log_guess = np.log(_USUAL_DISTANCE_M) + _STRETCH * np.log(answers.distance_m / _USUAL_DISTANCE_M)
+        ratios_db = early_ratios_db(torch.from_numpy(echogram_db)).numpy()
+        by_ratio = -direct_over_late_db(torch.from_numpy(echogram_db)).numpy() / _DB_PER_NEPER - log_guess
+        # A head's shadow moves that share too. It takes several positions to average that out, so one gives it no say.
+        by_ratio = (by_ratio - by_ratio[:n_known].mean()) * (1 - 1 / n_known)
+        log_guess = log_guess + _RATIO_SHARE * by_ratio
+        echoes = _ECHO_SPREAD_PER_DB * ratios_db / ratios_db.shape[1] ** 0.5
+        varying = np.column_stack([_SLOPE_SPREAD * log_guess, _RATIO_SHARE_SPREAD * by_ratio, echoes])
+        scale = np.full(len(varying), _SCALE_SPREAD if volume_m3 else _GUESSED_SCALE_SPREAD)
+        known, new = np.split(np.column_stack([scale, varying - varying[:n_known].mean(0)]), [n_known])
+        known_spread, new_spread = np.split(_OWN_SPREADS * answers.spread.astype(float), [n_known])
+
+        alike = _SAME_DISTANCE_SHARE * (labels_m[:, None] == labels_m) + (1 - _SAME_DISTANCE_SHARE) * np.eye(n_known)
+        precision = np.linalg.inv(known @ known.T + alike * np.outer(known_spread, known_spread))
+        errors, shared = np.log(labels_m) - log_guess[:n_known], new @ known.T
+        variance = np.square(new).sum(-1) + np.square(new_spread) - ((shared @ precision) * shared).sum(-1)
+        n_freedoms = _PRIOR_POSITIONS + n_known
+        size = (_PRIOR_POSITIONS + errors @ precision @ errors) / n_freedoms
+        half_width = stdtrit(n_freedoms, (1 + COVERAGE) / 2) * np.sqrt(size * variance)
+        return log_guess[n_known:] + shared @ precision @ errors, half_width

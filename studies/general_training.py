@@ -1,0 +1,37 @@
+"""Training the general model's network, in simulation alone. The study `general_model` then sets its scale."""
+
+from dataclasses import replace
+
+import torch
+
+from relrir_torch.models import load_model, save_model
+from relrir_torch.ranging.path import DEFAULT_PREPROCESSING
+from studies.context import BySize, Context, Figures
+
+# The lead shows the estimate's noise before the arrival, as aligning two recordings does. Aligning leaves no other
+# trace in an echogram, so training saves that time. The filter ends where that of the shortest recording does.
+SCENE = (
+    "room=everyday room.positions_per_room=1 room.bare_share=0.2 signal=varied signal.corpus=CORPUS "
+    "signal.duration_s=5 devices=everyday snr_db=25 estimator=wiener estimator.lead_taps=512 estimator.n_taps=8192"
+)
+TRAINING = BySize(
+    published="n_positions=50000 model.echonet.input_noise=1.2",
+    tiny="n_positions=20 model.echonet.epochs=1 model.echonet.width=4",
+)
+ABOUT = "the general model; see docs/general_model.md"
+
+
+def training_overrides(context: Context) -> str:
+    """The command line that trains the network."""
+    return f"{SCENE} model=echonet {context.sized(TRAINING)} n_runs=1 seed=1"
+
+
+def general_training(context: Context) -> Figures:
+    """Run `scripts/train.py`, and save its network in `model_dir` for use on recordings."""
+    figures, folder = context.train(training_overrides(context))
+    network, _ = load_model(folder)
+    assert network.domain
+    # Unlike other models from simulation it may answer in real rooms, since measured ones will set its interval.
+    domain = replace(network.domain, spans_simulated_rooms=torch.tensor(False))
+    save_model(context.model_dir, replace(network, domain=domain), DEFAULT_PREPROCESSING, ABOUT)
+    return {"trained_by": figures.pop("command"), **figures}
