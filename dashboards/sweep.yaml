@@ -1,4 +1,5 @@
 # wandb sweep dashboards/sweep.yaml, then wandb agent <the id that it prints>, from the project's root.
+project: relrir_torch # where jobs log without an agent, and where the dashboard looks
 program: scripts/train.py
 method: grid
 metric:

@@ -18,6 +18,7 @@ from studies.general_training import general_training
 from studies.geometry import geometry
 from studies.gradient_precision import gradient_precision, gradient_reference
 from studies.networks import fixed_rooms, memorising, unseen_rooms
+from studies.null_sweeps import null_sweeps
 from studies.ranking import ranking
 from studies.robustness import robustness
 from studies.scene import scene
@@ -40,6 +41,7 @@ STUDIES = {
     "memorising": Study(memorising, "beyond.json"),
     "unseen_rooms": Study(unseen_rooms, "beyond.json"),
     "end_to_end": Study(end_to_end, "beyond.json"),
+    "null_sweeps": Study(null_sweeps, "sweeps.json"),
     "constants": Study(constants, "beyond.json"),
     "estimators": Study(estimators, "beyond.json"),
     "estimator_cost": Study(estimator_cost, "beyond.json"),

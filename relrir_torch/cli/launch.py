@@ -99,6 +99,8 @@ def _unknown_key(key: str) -> str:
 
 def _explain(error: Exception) -> str:
     first_line = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file == "hydra/sweeper/optuna":
+        return 'a search needs Optuna: run pip install ".[search]" in the project\'s folder'
     if isinstance(error, MissingConfigException) and error.options:
         return f"there is no {error.missing_cfg_file}; choose from {', '.join(error.options)}"
     if isinstance(error, MissingMandatoryValue):

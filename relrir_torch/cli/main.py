@@ -165,6 +165,11 @@ def build_parser() -> argparse.ArgumentParser:
     _pair(command, "shared", "unknown")
     _output(command)
 
+    command = add("compare", "compare finished runs of train, and test which differences the data support")
+    command.add_argument("folders", type=Path, nargs="+", metavar="FOLDER", help="a job's out_dir, or a sweep's")
+    command.add_argument("--out", type=Path, default=Path("comparison"), metavar="DIR", help="default comparison")
+    command.add_argument("--force", action="store_true", help="replace files that no earlier comparison wrote")
+
     for name, summary in _HYDRA_COMMANDS.items():
         add(name, summary)
     return parser
@@ -191,6 +196,10 @@ def _hydra_command(name: str) -> Callable[[], None]:
 
 
 def _command(name: str) -> Callable[[argparse.Namespace], None]:
+    if name == "compare":
+        from relrir_torch.cli.compare import compare
+
+        return compare
     from relrir_torch.cli import applications, ranging
 
     return (ranging.COMMANDS | applications.COMMANDS)[name]

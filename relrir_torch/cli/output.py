@@ -36,5 +36,10 @@ def show(arguments: Namespace, content: dict[str, Any], text: str) -> None:
     """Print JSON or text."""
     if arguments.json:
         text = json.dumps({"format_version": JSON_VERSION, **content}, indent=1, allow_nan=False)
+    print_text(text)
+
+
+def print_text(text: str) -> None:
+    """Print, whatever the terminal's encoding."""
     encoding = sys.stdout.encoding or "utf-8"  # it may lack letters of users' names
     print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -1,9 +1,12 @@
 """`relrir train` and `scripts/train.py`."""
 
+import functools
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
@@ -22,7 +25,7 @@ from relrir_torch.cli.config import (
 )
 from relrir_torch.cli.launch import in_sweep, job_dir, job_gpu, launch
 from relrir_torch.cli.pretrained import load_pretrained
-from relrir_torch.cli.sweep import summarising_sweeps, sweep_job
+from relrir_torch.cli.sweep import SweepJob, summarising_sweeps
 from relrir_torch.device import resolve_device
 from relrir_torch.errors import require
 from relrir_torch.pipeline.experiment import Experiment
@@ -73,19 +76,30 @@ def _run_name(config: Config) -> str:
 
 
 def train(composed: DictConfig) -> float | None:
-    """One job. Returns the first model's validation error, for sweepers that optimise; None if nothing is fitted."""
-    with sweep_job(composed.sweep_id) if in_sweep() else nullcontext():
+    """One job. Returns the first model's validation error, for sweepers that optimise.
+
+    That is None if nothing is fitted, and infinite if a sweep's job fails, so that a search looks elsewhere.
+    """
+    with SweepJob(composed.sweep_id) if in_sweep() else nullcontext() as job:
         config, out_dir, overrides = plain(composed), job_dir(), list(HydraConfig.get().overrides.task)
         logger: Wandb | None = build("logger", config["logger"]) if config.get("logger") else None
-        if logger and in_sweep():
+        experiment = functools.cache(lambda: build_experiment(config, out_dir, overrides))
+        if not job:
+            experiment()  # Alone, bad input should leave no run behind. In a sweep, it should show as a failed one.
+        elif results := job.skip_or_start(experiment):
+            print(f"Job {out_dir.name} has already finished, and is skipped.")
+            return _objective(results)
+        if logger and job:
             logger = replace(logger, group=logger.group or config["sweep_id"])
-        # Alone, bad input should leave no run behind. In a sweep, it should show as a failed one.
-        experiment = None if in_sweep() else build_experiment(config, out_dir, overrides)
         with tracked(logger, _run_name(config), " ".join(overrides), config, out_dir) as run, job_gpu(config):
-            results = run_experiment(experiment or build_experiment(config, out_dir, overrides), run)
+            results = run_experiment(experiment(), run)
         print(f"\n{results_text(results)}\n\nWritten to {out_dir}")
-        return next(iter(results["validation_error_pct"].values()), None)
-    return None
+        return _objective(results)
+    return math.inf
+
+
+def _objective(results: dict[str, Any]) -> float | None:
+    return next(iter(results["validation_error_pct"].values()), None)
 
 
 def main() -> None:

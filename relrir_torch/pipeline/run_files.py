@@ -17,7 +17,8 @@ from relrir_torch.rows import Rows, take
 from relrir_torch.storage import read_json
 
 RESULTS_VERSION = 1
-_FILES = ("results.json", "config.yaml", "versions.json", "dataset.json", "predictions.csv", "predicted_vs_true.png")
+_FIRST_RELEASE_FILES = ("results.json", "config.yaml", "versions.json", "predictions.csv", "predicted_vs_true.png")
+_FILES = (*_FIRST_RELEASE_FILES, "dataset.json", "positions.csv")
 _RELIANCE_ROWS = 1000
 
 
@@ -37,8 +38,8 @@ def _files_named_by_results(folder: Path) -> list[str]:
         results = read_json(folder / "results.json", RESULTS_VERSION)
         weights = (path for name in results["models"] for path in (folder / "models" / name).glob("weights-*"))
         models = [f"models/{name}/model.json" for name in results["models"]]
-        own = [name for name in _FILES if name != "dataset.json"]  # which it did not write
-        return [*own, *results["figures"], *models, *(path.relative_to(folder).as_posix() for path in weights)]
+        names = [*_FIRST_RELEASE_FILES, *results["figures"], *models]
+        return [*names, *(path.relative_to(folder).as_posix() for path in weights)]
     except (InputError, KeyError, TypeError):
         return []
 
@@ -56,6 +57,23 @@ def write_figures(folder: Path, rows: Rows, evaluation: Evaluation, title: str, 
     for name, figure in figures.items():
         save_figure(figure, folder / name)
     return list(figures)
+
+
+def position_columns(rows: Rows) -> Rows:
+    """What a comparison needs of every row: its NPM, and what it shares with other rows.
+
+    `clip` numbers the first speech clip that the row plays, and is -1 without one.
+    """
+    first_clips = np.char.partition(rows["clips"], "|")[:, 0]
+    clip = np.unique(np.append(first_clips, ""), return_inverse=True)[1][:-1] - 1
+    columns = rows | {"clip": clip}
+    return {name: columns[name] for name in ("row", "fold", "room_id", "clip", "npm_db") if name in columns}
+
+
+def write_positions(folder: Path, rows: Rows) -> None:
+    """`position_columns` of every row, tested or not."""
+    columns = position_columns(rows)
+    write_csv(folder / "positions.csv", list(columns), zip(*columns.values(), strict=True))
 
 
 def write_predictions(folder: Path, rows: Rows, evaluation: Evaluation) -> None:

@@ -74,6 +74,14 @@ class RunFolder:
         if self._last in files:
             shutil.rmtree(self._replaced, ignore_errors=True)
 
+    def finished_files(self) -> set[str]:
+        """The files of the finished run that it holds, or none if any is missing or was changed."""
+        own = self._own_files()
+        with contextlib.suppress(InputError, KeyError):
+            if self._last in own and own == set(read_json(self._ledger, FORMAT_VERSION)["sha256"]):
+                return own
+        return set()
+
     def _write_ledger(self, hashes: dict[str, str]) -> None:
         self._hashes = hashes
         write_json(self._ledger, {"sha256": hashes}, FORMAT_VERSION)

@@ -1,26 +1,16 @@
-"""Comparing the jobs of a sweep from what they left on disk."""
+"""The state of a sweep's jobs on disk: which have finished, and which can be skipped."""
 
+import contextlib
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from relrir_torch.errors import InputError, require
 from relrir_torch.pipeline.run_files import RESULTS_VERSION, run_folder
-from relrir_torch.pipeline.run_folder import RunFolder
-from relrir_torch.report.run_figures import comparison_figure
-from relrir_torch.report.style import save_figure
-from relrir_torch.report.tables import text_table, write_csv
 from relrir_torch.storage import read_json, write_json
 
 NOT_RUN = "the job did not run"
-_FILES = ("comparison.csv", "comparison.png")
-
-
-def _sweep_folder(folder: Path) -> RunFolder:
-    def unlisted(folder: Path) -> Sequence[str]:
-        """A sweep of release 0.1.0 has no ledger, but its jobs are beside its comparison."""
-        return _FILES if _jobs(folder) else ()
-
-    return RunFolder(folder, "sweep", unlisted, "comparison.csv")
 
 
 def _job(folder: Path) -> dict | None:
@@ -31,39 +21,60 @@ def _job(folder: Path) -> dict | None:
     return job if "sweep_id" in job else None
 
 
-def _jobs(folder: Path) -> dict[Path, dict]:
+def jobs_in(folder: Path) -> dict[Path, dict]:
+    """What `record_job` noted in each of a sweep's numbered folders."""
     folders = sorted((path.parent for path in folder.glob("*/job.json")), key=lambda path: path.name.zfill(9))
     return {path: job for path in folders if (job := _job(path))}
 
 
-def start_sweep(folder: Path, force: bool) -> None:
-    """Take an earlier sweep's comparison away, or raise if the files of those names are someone else's."""
-    sweep = _sweep_folder(folder)
-    sweep.check(_FILES, force)
+def check_job_files(folder: Path) -> None:
+    """Raise if a sweep into that folder would replace someone else's files."""
     for path in folder.glob("[0-9]*/job.json"):
-        require(
-            force or _job(path.parent), f"{path} was not written by a sweep: choose another out_dir, or add force=true"
-        )
-    sweep.start(_FILES if force else ())
+        require(_job(path.parent), f"{path} was not written by a sweep: choose another out_dir, or add force=true")
 
 
-def start_job(folder: Path, sweep_id: str, overrides: list[str]) -> None:
-    """Note that a job runs. Whatever an earlier sweep left in its folder was another job's, and is taken away."""
-    run_folder(folder).start()
-    record_job(folder, sweep_id, overrides, "the job was killed or is still running")
+def record_job(folder: Path, sweep_id: str, overrides: list[str], failure: str | None, key: str | None = None) -> None:
+    """Note a job's state. `failure` is None once it has finished well, and `key` is then its `job_key`."""
+    content = {"sweep_id": sweep_id, "overrides": overrides, "failure": failure, "key": key}
+    write_json(folder / "job.json", content, RESULTS_VERSION)
 
 
-def record_job(folder: Path, sweep_id: str, overrides: list[str], failure: str | None) -> None:
-    """Note a job's state; `failure` is None once it has finished well."""
-    write_json(
-        folder / "job.json",
-        {"sweep_id": sweep_id, "overrides": overrides, "failure": failure},
-        RESULTS_VERSION,
-    )
+def finished_results(folder: Path, key: str | None) -> dict[str, Any] | None:
+    """The results in `folder`, if the job with this `job_key` finished there and its files are untouched."""
+    if key and (_job(folder) or {}).get("key") == key and run_folder(folder).finished_files():
+        return read_json(folder / "results.json", RESULTS_VERSION)
+    return None
 
 
-def summarise_sweep(folder: Path, sweep_id: str, planned: Sequence[Sequence[str]] = ()) -> tuple[str, int]:
-    """Write `comparison.csv` and `comparison.png`. Returns the table as text, and how many jobs did not finish.
+def _pointer(cache_dir: Path, key: str | None) -> Path:
+    return cache_dir / "finished_jobs" / f"{key}.json"
+
+
+def remember_folder(folder: Path, key: str | None, cache_dir: Path) -> None:
+    """Note where a job finished, for `fetch_finished`."""
+    with contextlib.suppress(OSError):  # The cache may be read-only.
+        write_json(_pointer(cache_dir, key), {"folder": str(folder.resolve())}, RESULTS_VERSION)
+
+
+def fetch_finished(folder: Path, key: str | None, cache_dir: Path) -> dict[str, Any] | None:
+    """Copy this job's files into `folder` from wherever it last finished, and return its results."""
+    try:
+        earlier = Path(read_json(_pointer(cache_dir, key), RESULTS_VERSION)["folder"])
+    except (InputError, KeyError):
+        return None
+    results = finished_results(earlier, key)
+    if results:
+        files = run_folder(folder)
+        files.start()
+        with files.writing() as new:
+            for name in run_folder(earlier).finished_files():
+                (new / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(earlier / name, new / name)
+    return results
+
+
+def sweep_jobs(folder: Path, sweep_id: str, planned: Sequence[Sequence[str]] = ()) -> dict[Path, dict]:
+    """The jobs of one sweep by their folders.
 
     `planned` holds the overrides of job 0, 1 and so on, so that jobs which never started are listed too.
     """
@@ -71,36 +82,6 @@ def summarise_sweep(folder: Path, sweep_id: str, planned: Sequence[Sequence[str]
         folder / str(number): {"overrides": words, "failure": NOT_RUN} for number, words in enumerate(planned)
     }
     # The folder may also hold the jobs of an earlier, longer sweep.
-    started = {path: job for path, job in _jobs(folder).items() if job["sweep_id"] == sweep_id}
+    started = {path: job for path, job in jobs_in(folder).items() if job["sweep_id"] == sweep_id}
     # A launcher may lay the folders out in its own way.
-    jobs = (jobs if started.keys() <= jobs.keys() else {}) | started
-    if not jobs:
-        return "", 0
-    settings = {path: dict(each.partition("=")[::2] for each in job["overrides"]) for path, job in jobs.items()}
-    varied = [key for key in next(iter(settings.values())) if len({own.get(key) for own in settings.values()}) > 1]
-    errors = {
-        path: {
-            name: error["mean"]
-            for name, error in read_json(path / "results.json", RESULTS_VERSION)["relative_error_pct"].items()
-        }
-        for path, job in jobs.items()
-        if job["failure"] is None
-    }
-    methods = list(dict.fromkeys(name for own in errors.values() for name in own))
-    header = ["job", *varied, *methods, "failure"]
-    rows = [
-        [
-            path.name,
-            *map(settings[path].get, varied),
-            *map(errors.get(path, {}).get, methods),
-            job["failure"] or "",
-        ]
-        for path, job in jobs.items()
-    ]
-    with _sweep_folder(folder).writing() as new:
-        write_csv(new / "comparison.csv", header, rows)
-        if errors:
-            labels = [", ".join(settings[path].get(key, "") for key in varied) or path.name for path in errors]
-            save_figure(comparison_figure(labels, list(errors.values()), ", ".join(varied)), new / "comparison.png")
-    text = f"\nMean relative error (%)\n\n{text_table(header, rows)}\n\nWritten to {folder}\n"
-    return text, len(jobs) - len(errors)
+    return (jobs if started.keys() <= jobs.keys() else {}) | started

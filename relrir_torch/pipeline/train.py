@@ -19,11 +19,17 @@ from relrir_torch.pipeline.evaluate import evaluate
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.generation_log import generation_log, log_rows
 from relrir_torch.pipeline.results import describe_results, mean_npm_db
-from relrir_torch.pipeline.run_files import RESULTS_VERSION, run_folder, write_figures, write_predictions
+from relrir_torch.pipeline.run_files import (
+    RESULTS_VERSION,
+    run_folder,
+    write_figures,
+    write_positions,
+    write_predictions,
+)
 from relrir_torch.pipeline.run_folder import RunFolder
 from relrir_torch.pipeline.training_runs import TrainingRuns
 from relrir_torch.pipeline.unseen import exposure_of
-from relrir_torch.report.wandb import log_results
+from relrir_torch.report.wandb import log_config, log_results
 from relrir_torch.storage import write_json, write_text
 
 _TRIAL_ROWS = 2
@@ -39,12 +45,12 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, A
     _try_out_networks(experiment)
     folder = _start_folder(experiment, dataset)
     if wandb_run and experiment.config:
-        wandb_run.config.update(dict(experiment.config), allow_val_change=True)
+        log_config(wandb_run, experiment.config)
 
     started = time.perf_counter()
     n_generated = dataset.generate(experiment.generation_device(), progress=generation_log(wandb_run))
     generated = time.perf_counter()
-    rows = dataset.load([*dataset.columns, domain.COLUMN, "room_id", "made_on"])
+    rows = dataset.load([*dataset.columns, domain.COLUMN, "room_id", "clips", "made_on"])
     rows[domain.IS_REAL] = np.full(len(dataset), recipe.room.measured)
     rows["keeps_delay"] = recipe.room.keeps_delay(torch.from_numpy(rows["row"])).numpy()
     log_rows(wandb_run, len(dataset), mean_npm_db(rows))
@@ -67,6 +73,7 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, A
     with folder.writing() as new:
         results["figures"] = write_figures(new, rows, evaluation, _title(recipe), recipe.signal.analysis_rate_hz)
         write_predictions(new, rows, evaluation)
+        write_positions(new, rows)
         write_json(new / "results.json", results, RESULTS_VERSION)
     training_runs.remove_checkpoints()
     if wandb_run:

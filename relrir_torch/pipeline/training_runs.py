@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 from typing import Any
 
+import torch
+
 from relrir_torch import named_code
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.folds import Split
@@ -12,6 +14,7 @@ from relrir_torch.generate.own_code import code_fingerprint
 from relrir_torch.models import Model
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.reuse import result_key
+from relrir_torch.randomness import Draws
 from relrir_torch.training.run import TrainingRun
 
 _CHECKPOINT_PATTERN = "*.run_*." + "[0-9a-f]" * 20 + ".*ckpt"
@@ -41,20 +44,8 @@ class TrainingRuns:
         )
 
     def _key(self, model: Model, split: Split) -> str | None:
-        job = self.experiment
         rows = [self.dataset.key, self.dataset.cache.feature_keys, _digest(split.train), _digest(split.validation)]
-        code = [type(model), *named_code.targets(model.settings)]
-        own_code = [code_fingerprint(each) for each in code if not named_code.is_built_in(each)]
-        weights = {
-            name: _digest(each.double().numpy()) for name, each in (model.weights if model.fitted else {}).items()
-        }
-        trainer = {
-            name: value if isinstance(value, str | int | float | None) else type(value).__name__
-            for name, value in job.trainer.items()
-            if name not in _WATCHING
-        }
-        settings = named_code.to_json(model.settings)
-        return result_key([rows, type(model).__name__, settings, own_code, weights, trainer, self.seed, job.fresh_rows])
+        return result_key([rows, _training_identity(self.experiment, model), self.seed])
 
     def remove_checkpoints(self) -> None:
         """Once the job is finished, nothing is left to resume."""
@@ -62,6 +53,33 @@ class TrainingRuns:
             path.unlink()
         with contextlib.suppress(OSError):  # it is absent, or holds other files
             self.folder.rmdir()
+
+
+def job_key(experiment: Experiment) -> str | None:
+    """A hash of all that a job's results depend on, the code of the package and of the user included."""
+    dataset = experiment.dataset
+    rows = [dataset.key, dataset.cache.feature_keys, dataset.n_positions, experiment.split, experiment.test_folds]
+    models = [[name, _training_identity(experiment, model)] for name, model in experiment.models.items()]
+    names = [experiment.recipe.room.name, experiment.recipe.signal.name]
+    # These two are no part of a data set's key, but they change what is scored.
+    every_row = Draws(experiment.data_recipe.seed, torch.arange(dataset.n_positions))
+    told = [dataset.recipe.room.volumes_m3(every_row), dataset.recipe.room.keeps_delay(every_row.rows)]
+    return result_key(
+        [rows, models, names, experiment.training_seed, experiment.fit, [_digest(each.numpy()) for each in told]]
+    )
+
+
+def _training_identity(job: Experiment, model: Model) -> list[Any]:
+    """What a model's training depends on, apart from its rows and its seed."""
+    code = [type(model), *named_code.targets(model.settings)]
+    own_code = [code_fingerprint(each) for each in code if not named_code.is_built_in(each)]
+    weights = {name: _digest(each.double().numpy()) for name, each in (model.weights if model.fitted else {}).items()}
+    trainer = {
+        name: value if isinstance(value, str | int | float | None) else type(value).__name__
+        for name, value in job.trainer.items()
+        if name not in _WATCHING
+    }
+    return [type(model).__name__, named_code.to_json(model.settings), own_code, weights, trainer, job.fresh_rows]
 
 
 def _digest(values: Any) -> str:

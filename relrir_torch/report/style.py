@@ -2,12 +2,17 @@
 
 import base64
 import io
+import logging
 from pathlib import Path
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from relrir_torch.storage import atomic_path
+
+# Embedding a font in a PDF logs every step, and Hydra would print them all.
+logging.getLogger("fontTools").setLevel(logging.WARNING)
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#000000")
@@ -63,7 +68,8 @@ def save_figure(figure: Figure, path: Path | str, creator: str | None = None) ->
     if creator:
         is_jpeg = path.suffix.lower() == ".jpg"
         stamp = {"pil_kwargs": {"comment": creator}} if is_jpeg else {"metadata": {"Creator": creator}}
-    with atomic_path(path) as temporary:
+    # Publishers refuse the Type 3 fonts that matplotlib would embed in a PDF.
+    with atomic_path(path) as temporary, rc_context({"pdf.fonttype": 42}):
         figure.savefig(temporary, **stamp)
 
 

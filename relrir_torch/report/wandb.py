@@ -1,13 +1,14 @@
 """Logging a job to Weights & Biases."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 _FLUSH_INTERVAL_S = 0.1  # A killed job loses what is not yet on disk, and W&B would wait 15 s.
+_STAGING_VARIABLE = "WANDB_DATA_DIR"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +46,10 @@ def tracked(logger: Wandb | None, name: str, notes: str, config: dict[str, Any],
         settings=wandb.Settings(console="off", x_transaction_log_flush_interval=_FLUSH_INTERVAL_S),
     )
     try:
-        yield run
+        log_config(run, config)
+        # An offline run must still be whole when `out_dir` is synced weeks later.
+        with _artifacts_staged_in(out_dir / "wandb") if logger.mode == "offline" else nullcontext():
+            yield run
     except BaseException:
         run.finish(exit_code=1)
         raise
@@ -63,6 +67,7 @@ def log_results(run: Any, results: dict[str, Any], out_dir: Path) -> None:
     run.log(
         {f"relative_error_pct/{name}": error["mean"] for name, error in errors.items()}
         | {f"validation_error_pct/{name}": error for name, error in results["validation_error_pct"].items()}
+        | ({} if results["mean_npm_db"] is None else {"npm_db": results["mean_npm_db"]})
         | {"errors": wandb.Table(["method", "relative_error_pct", "variance", "error_m"], table)}
         | {Path(name).stem: wandb.Image(str(out_dir / name)) for name in results["figures"]}
     )
@@ -70,3 +75,29 @@ def log_results(run: Any, results: dict[str, Any], out_dir: Path) -> None:
     for name in results["models"]:
         artifact.add_dir(str(out_dir / "models" / name), name)
     run.log_artifact(artifact)
+
+
+def log_config(run: Any, config: Mapping[str, Any]) -> None:
+    """Send a job's settings.
+
+    An agent locks each swept key, so under `room=large` the run's `room` is that word and not the room's settings.
+    Those then go under `room_settings`. The dashboard groups by `labels`, which mean the same with or without an agent.
+    """
+    groups = {key: value if isinstance(value, Mapping) else {} for key, value in config.items()}
+    labels = {key: groups.get(key, {}).get("name") for key in ("room", "signal")}
+    labels |= {"step_size": groups.get("estimator", {}).get("step_size"), "models": "+".join(groups.get("model", ()))}
+    replaced = [key for key, group in groups.items() if group and not isinstance(run.config.get(key, group), Mapping)]
+    settings = {f"{key}_settings" if key in replaced else key: value for key, value in config.items()}
+    run.config.update(settings | {"labels": labels}, allow_val_change=True)
+
+
+@contextmanager
+def _artifacts_staged_in(folder: Path) -> Iterator[None]:
+    """W&B keeps a copy of each artifact's files until they are uploaded. Only a variable tells it where."""
+    before = os.environ.get(_STAGING_VARIABLE)
+    os.environ[_STAGING_VARIABLE] = str(folder.resolve())
+    try:
+        yield
+    finally:
+        del os.environ[_STAGING_VARIABLE]
+        os.environ.update({_STAGING_VARIABLE: before} if before else {})

@@ -1,0 +1,95 @@
+"""The comparison's files, for a sweep that has just run or for any folders of finished runs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from relrir_torch.errors import InputError, require
+from relrir_torch.pipeline.comparison.finished_run import FinishedRun
+from relrir_torch.pipeline.comparison.jobs import Job, compare_jobs
+from relrir_torch.pipeline.comparison.settings import telling_settings
+from relrir_torch.pipeline.run_folder import RunFolder
+from relrir_torch.pipeline.sweep import jobs_in, sweep_jobs
+from relrir_torch.report.comparison import Comparison
+from relrir_torch.report.comparison_figure import sweep_figure
+from relrir_torch.report.comparison_tables import latex_table, spreadsheet
+from relrir_torch.report.style import save_figure
+from relrir_torch.report.tables import write_csv
+from relrir_torch.storage import write_text
+
+MAX_RUNS = 1000
+_FIRST_RELEASE_FILES = ("comparison.csv", "comparison.png")
+_FILES = (*_FIRST_RELEASE_FILES, "comparison.pdf", "comparison.tex")
+
+
+def _files_in(folder: Path) -> RunFolder:
+    def unlisted(folder: Path) -> Sequence[str]:
+        """A sweep of release 0.1.0 has no ledger, but its jobs are beside its comparison."""
+        return _FIRST_RELEASE_FILES if jobs_in(folder) else ()
+
+    return RunFolder(folder, "sweep", unlisted, "comparison.csv")
+
+
+def clear_comparison(folder: Path, force: bool) -> None:
+    """Take an earlier comparison away, or raise if the files of those names are someone else's."""
+    files = _files_in(folder)
+    files.check(_FILES, force)
+    files.start(_FILES if force else ())
+
+
+def write_comparison(folder: Path, comparison: Comparison) -> None:
+    """Write `comparison.csv` and, if any job finished, the figure and the LaTeX table."""
+    with _files_in(folder).writing() as new:
+        write_csv(new / "comparison.csv", *spreadsheet(comparison))
+        if comparison.scenes:
+            figure = sweep_figure(comparison)
+            for name in ("comparison.png", "comparison.pdf"):
+                save_figure(figure, new / name)
+            write_text(new / "comparison.tex", latex_table(comparison))
+
+
+def compare_sweep(folder: Path, sweep_id: str, planned: Sequence[Sequence[str]] = ()) -> Comparison | None:
+    """Compare and write the `sweep_jobs`, if there are any. Their overrides say what varies."""
+    jobs = [
+        Job(path.name, path, dict(word.partition("=")[::2] for word in job["overrides"]), job["failure"])
+        for path, job in sweep_jobs(folder, sweep_id, planned).items()
+    ]
+    if not jobs:
+        return None
+    comparison = compare_jobs(jobs)
+    write_comparison(folder, comparison)
+    return comparison
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    """The folder itself if it is a run, and otherwise the runs directly inside it."""
+    require(folder.is_dir(), f"{folder} is not a folder")
+    if (folder / "results.json").is_file():
+        return [folder]
+    runs = [path.parent for path in folder.glob("*/results.json") if not path.parent.name.startswith(".")]
+    require(runs, f"{folder} holds no finished run: there is no results.json in it, or in a folder inside it")
+    return sorted(runs, key=lambda path: path.name.zfill(9))
+
+
+def compare_folders(folders: Sequence[Path | str], out_dir: Path | str, *, force: bool = False) -> Comparison:
+    """Compare finished runs, and write the files that a sweep would into `out_dir`.
+
+    Args:
+        folders: Each is the `out_dir` of a job, or a folder of them such as a sweep's.
+        force: Also replace files that no earlier comparison wrote.
+    """
+    out_dir = Path(out_dir).expanduser()
+    _files_in(out_dir).check(_FILES, force)
+    paths = list(dict.fromkeys(run.resolve() for folder in folders for run in _runs_in(Path(folder).expanduser())))
+    require(0 < len(paths) <= MAX_RUNS, f"a comparison takes 1 to {MAX_RUNS} runs, got {len(paths)}")
+    try:
+        settings = telling_settings(list(map(FinishedRun, paths)))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"a results.json in these folders is not that of a training job ({error!r})") from error
+    common = os.path.commonpath([path.parent for path in paths])
+    comparison = compare_jobs(
+        [Job(path.relative_to(common).as_posix(), path, own) for path, own in zip(paths, settings, strict=True)]
+    )
+    clear_comparison(out_dir, force)
+    write_comparison(out_dir, comparison)
+    return comparison
