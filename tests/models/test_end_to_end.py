@@ -29,7 +29,7 @@ def dataset(cache_dir):
 
 @pytest.fixture(scope="module")
 def rows(dataset):
-    return dataset.load(["near", "far", "response", "distance_m"])
+    return dataset.load(["near", "far", "response", "distance_m", "profile_db"])
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ RESULTS_DIR = Path(__file__).parents[2] / "docs" / "results"
 
 def test_every_study_has_a_test_that_runs_it():
     tests = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("test_*.py"))
-    assert set(re.findall(r'def test_(\w+)\(run_study.*\n.*run_study\("\1"\)', tests)) == set(STUDIES)
+    assert set(re.findall(r'def test_(\w+)\(run_study.*\n.*run_study\("\1"[,)]', tests)) == set(STUDIES)
 
 
 def test_the_published_sections_are_those_of_the_studies_at_the_published_size():
