@@ -14,6 +14,11 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
+def _setting_names(comparison: Comparison) -> list[str]:
+    """`pretrained` is both a setting and a model's name, and two columns must not share one."""
+    return [f"{key}_setting" if key in comparison.models else key for key in comparison.varied]
+
+
 def spreadsheet(comparison: Comparison) -> tuple[list[str], list[list[Any]]]:
     """The header and the lines of `comparison.csv`."""
     figures, tested = [*comparison.models, *comparison.baselines, NPM], [*comparison.models, NPM]
@@ -26,7 +31,15 @@ def spreadsheet(comparison: Comparison) -> tuple[list[str], list[list[Any]]]:
         return [job.name, *job.settings.values(), *means, *ends, *p_values, job.failure or ""]
 
     ends = [f"{name}_{end}" for name in figures for end in ("low", "high")]
-    header = ["job", *comparison.varied, *figures, *ends, "p_value", *(f"{name}_p_value" for name in tested), "failure"]
+    header = [
+        "job",
+        *_setting_names(comparison),
+        *figures,
+        *ends,
+        "p_value",
+        *(f"{name}_p_value" for name in tested),
+        "failure",
+    ]
     return header, list(map(line, comparison.jobs))
 
 
@@ -48,7 +61,7 @@ def terminal_text(comparison: Comparison) -> str:
 
     tested = [*comparison.models, *[NPM] * comparison.has_npm]
     has_failures = any(job.failure for job in comparison.jobs)
-    header = ["job", *comparison.varied, *tested, *comparison.baselines, *["failure"] * has_failures]
+    header = ["job", *_setting_names(comparison), *tested, *comparison.baselines, *["failure"] * has_failures]
     lines = [
         [
             job.name,
@@ -68,7 +81,7 @@ def _verdicts(comparison: Comparison) -> list[str]:
     keys, verdicts = comparison.varied_within_scenes, []
 
     def describe(job: ComparedJob) -> str:
-        return " ".join(f"{key}={job.settings[key]}" for key in keys) or f"job {job.name}"
+        return " ".join(f"{key}={job.settings[key]}" for key in keys if job.settings[key]) or f"job {job.name}"
 
     for name in [*[None] * (not comparison.has_one_first_model), *comparison.models, NPM]:
         supported, n_tested = [], 0
@@ -88,6 +101,8 @@ def _verdicts(comparison: Comparison) -> list[str]:
             verdicts.append(f"{subject}: the data support no difference between the jobs.")
     if not verdicts:
         return ["No two finished jobs share a room and a signal, so nothing was tested."]
+    if untested := [job.name for job in comparison.jobs if NPM in job.scores and not job.scores[NPM].interval]:
+        verdicts.append(f"NPM could not be tested for {', '.join(untested)}, whose rows are no longer in the cache.")
     hint = "A difference that is not supported may still exist: more n_runs and n_positions would show smaller ones."
     return [*verdicts, hint]
 

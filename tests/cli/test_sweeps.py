@@ -63,7 +63,7 @@ def test_runs_of_the_first_release_are_compared_with_new_ones(relrir, tmp_path):
     stored = ROOT / "tests/stored/version_1/sweep"
     words = yaml.safe_load((stored / "0/job.json").read_text())["overrides"]
     assert not relrir("train", *words[:-2], "snr_db=20", f"out_dir={tmp_path / 'new'}")[0]
-    assert not relrir("compare", stored, tmp_path / "new", "--out", tmp_path / "out")[0]
+    assert "NPM could not be tested" in relrir("compare", stored, tmp_path / "new", "--out", tmp_path / "out")[1]
     noisy, clean, new = lines(tmp_path / "out")
     assert list(noisy)[:3] == ["job", "snr_db", "xgboost"] and [noisy["snr_db"], new["snr_db"]] == ["-10", "20"]
     assert float(noisy["p_value"]) < 1 and float(clean["npm_db"]) == results(stored / "1")["mean_npm_db"]
