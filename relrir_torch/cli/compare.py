@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from relrir_torch.cli.output import print_text
+from relrir_torch.cli.printing import print_text
 from relrir_torch.pipeline.comparison import compare_folders
 from relrir_torch.report.comparison_tables import terminal_text
 

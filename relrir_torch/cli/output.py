@@ -1,12 +1,12 @@
 """What the commands on recordings share: channel options, and printing and drawing their results."""
 
 import json
-import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from relrir_torch.cli.own_files import PLOT_CREATOR
+from relrir_torch.cli.printing import print_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,9 +37,3 @@ def show(arguments: Namespace, content: dict[str, Any], text: str) -> None:
     if arguments.json:
         text = json.dumps({"format_version": JSON_VERSION, **content}, indent=1, allow_nan=False)
     print_text(text)
-
-
-def print_text(text: str) -> None:
-    """Print, whatever the terminal's encoding."""
-    encoding = sys.stdout.encoding or "utf-8"  # it may lack letters of users' names
-    print(text.encode(encoding, "backslashreplace").decode(encoding))

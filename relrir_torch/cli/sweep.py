@@ -20,7 +20,7 @@ from relrir_torch.cli.command_line import override_key
 from relrir_torch.cli.config import checked
 from relrir_torch.cli.failure import one_line_errors
 from relrir_torch.cli.launch import job_dir
-from relrir_torch.cli.output import print_text
+from relrir_torch.cli.printing import print_text
 from relrir_torch.errors import InputError, Terminated
 from relrir_torch.pipeline.comparison.outputs import clear_comparison, compare_sweep
 from relrir_torch.pipeline.experiment import Experiment

@@ -32,11 +32,13 @@ def test_a_rerun_replaces_the_run_whole_and_leaves_other_files(relrir, tmp_path,
     if not with_ledger:
         (tmp_path / ".run_files.json").unlink()
         (tmp_path / "dataset.json").unlink()
+        (tmp_path / "positions.csv").unlink()
     for name in ("notes.txt", "models/nearest/notes.txt"):
         (tmp_path / name).write_text("mine")
     assert relrir("train", *SCENE, "model=ridge", f"out_dir={tmp_path}")[0] == 0
     assert visible(tmp_path) == {
         *("config.yaml", "versions.json", "dataset.json", "results.json", "predictions.csv", "predicted_vs_true.png"),
+        "positions.csv",
         *("models/ridge/model.json", "models/ridge/weights", "notes.txt", "models/nearest/notes.txt"),
     }
     assert not (tmp_path / "models/rirnet").exists() and not (tmp_path / ".replaced_run").exists()

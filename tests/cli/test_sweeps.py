@@ -58,8 +58,9 @@ def test_a_null_change_is_called_no_difference_and_models_are_tested_against_eac
     )
 
 
-def test_runs_of_the_first_release_are_compared_with_new_ones(relrir, tmp_path):
-    """Its cache is gone, so it has no NPM for each row."""
+def test_runs_of_the_first_release_are_compared_with_new_ones(relrir, tmp_path, monkeypatch):
+    """Its cache is gone, so it has no NPM for each row until the same rows are made again."""
+    monkeypatch.setenv("RELRIR_CACHE_DIR", str(tmp_path / "cache"))
     stored = ROOT / "tests/stored/version_1/sweep"
     words = yaml.safe_load((stored / "0/job.json").read_text())["overrides"]
     assert not relrir("train", *words[:-2], "snr_db=20", f"out_dir={tmp_path / 'new'}")[0]
@@ -68,6 +69,9 @@ def test_runs_of_the_first_release_are_compared_with_new_ones(relrir, tmp_path):
     assert list(noisy)[:3] == ["job", "snr_db", "xgboost"] and [noisy["snr_db"], new["snr_db"]] == ["-10", "20"]
     assert float(noisy["p_value"]) < 1 and float(clean["npm_db"]) == results(stored / "1")["mean_npm_db"]
     assert not clean["npm_db_low"] and new["npm_db_low"]
+    relrir("generate", *words[:3], "snr_db=30", f"out_dir={tmp_path / 'generated'}")
+    relrir("compare", stored, "--out", tmp_path / "out")
+    assert float(lines(tmp_path / "out")[1]["npm_db_low"]) < float(clean["npm_db"])
 
 
 @pytest.mark.parametrize(
