@@ -20,6 +20,7 @@ from relrir_torch.training.run import TrainingRun
 _CHECKPOINT_PATTERN = "*.run_*." + "[0-9a-f]" * 20 + ".*ckpt"
 # These may change between a kill and the next start, as they normally only watch the training.
 _WATCHING = ("callbacks", "logger", "profiler", "log_every_n_steps", "enable_progress_bar")
+_WHERE_AND_WHEN = ("out_dir", "sweep_id", "force")  # These may differ when the same sweep is run again.
 
 
 class TrainingRuns:
@@ -56,17 +57,16 @@ class TrainingRuns:
 
 
 def job_key(experiment: Experiment) -> str | None:
-    """A hash of all that a job's results depend on, the code of the package and of the user included."""
+    """A hash of all that a configured job's results depend on, the code of the package and of the user included."""
     dataset = experiment.dataset
     rows = [dataset.key, dataset.cache.feature_keys, dataset.n_positions, experiment.split, experiment.test_folds]
     models = [[name, _training_identity(experiment, model)] for name, model in experiment.models.items()]
-    names = [experiment.recipe.room.name, experiment.recipe.signal.name]
+    # Any setting counts, since one that is left out would let a job take the results of its neighbour in the sweep.
+    settings = {key: value for key, value in (experiment.config or {}).items() if key not in _WHERE_AND_WHEN}
     # These two are no part of a data set's key, but they change what is scored.
     every_row = Draws(experiment.data_recipe.seed, torch.arange(dataset.n_positions))
     told = [dataset.recipe.room.volumes_m3(every_row), dataset.recipe.room.keeps_delay(every_row.rows)]
-    return result_key(
-        [rows, models, names, experiment.training_seed, experiment.fit, [_digest(each.numpy()) for each in told]]
-    )
+    return result_key([rows, models, settings, [_digest(each.numpy()) for each in told]])
 
 
 def _training_identity(job: Experiment, model: Model) -> list[Any]:

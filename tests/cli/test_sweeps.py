@@ -102,6 +102,15 @@ def test_a_sweep_run_again_skips_only_the_jobs_that_are_whole_and_unchanged(relr
     assert skipped("out_dir=b") == [] and skipped("out_dir=a", "model.ridge.strengths=[1]") == []
 
 
+def test_jobs_that_differ_only_in_a_callback_do_not_take_each_others_results(relrir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    callback = "{_target_:pytorch_lightning.callbacks.GradientAccumulationScheduler,scheduling:{0:%d}}"
+    words = *SCENE[:-1], "model=ridge", f"trainer.callbacks=[{callback % 1}],[{callback % 4}]"
+    status, printed, _ = relrir("train", "-m", *words)
+    assert not status and printed.count("positions, ") == 2 and "is skipped" not in printed
+    assert relrir("train", "-m", *words)[1].count("is skipped") == 2
+
+
 def test_the_search_finds_the_trial_with_the_least_validation_error(tmp_path):
     pytest.importorskip("optuna")
     words = "-m", "+search=step_size", *TINY.split(), "hydra.sweeper.n_trials=4", f"out_dir={tmp_path}"
