@@ -64,7 +64,7 @@ class Entry:
     def metres(self, column: str) -> float:
         """A length with a decimal point or comma. As lengths end at 100 m, "1,234" can only mean 1.234."""
         text = self.text(column)
-        value = _number(text.lstrip("'").removesuffix("m").replace(",", ".").replace("−", "-"))
+        value = number_or_nan(text.lstrip("'").removesuffix("m").replace(",", ".").replace("−", "-"))
         require(abs(value) <= MAX_DISTANCE_M, f"{self.where}: {column} is {text!r}, not metres up to 100")
         return value
 
@@ -81,14 +81,15 @@ class Entry:
             return None
         number = "".join(unicodedata.normalize("NFKC", text).casefold().lstrip("'").split()).removesuffix("m3")
         readings = [number.replace(",", "."), *[number.replace(",", "")] * bool(_THOUSANDS.fullmatch(number))]
-        volumes_m3 = set(filter(is_room_volume, map(_number, readings)))
+        volumes_m3 = set(filter(is_room_volume, map(number_or_nan, readings)))
         least_m3, most_m3 = VOLUME_LIMITS_M3
         problem = "which could be two numbers" if volumes_m3 else f"not cubic metres from {least_m3:g} to {most_m3:g}"
         require(len(volumes_m3) == 1, f"{self.where}: room_volume_m3 is {text!r}, {problem}")
         return volumes_m3.pop()
 
 
-def _number(text: str) -> float:
+def number_or_nan(text: str) -> float:
+    """The number that `text` spells, or NaN."""
     try:
         return float(text)
     except ValueError:

@@ -21,6 +21,7 @@ from relrir_torch.rows import LazyColumn, Rows
 from relrir_torch.training.run import TrainingRun
 
 COVERAGE = 0.9
+DB_PER_NEPER = 8.686  # turns the natural logarithm of a distance into decibels
 FINE_TUNING_SLOWDOWN = 10  # divides the learning rate, so that a fitted network keeps what it has learnt
 LOG_DISTANCE_RANGE = (-7, 5)  # a network's answers are held between 1 mm and 150 m, so that none overflows
 _CPU = torch.device("cpu")

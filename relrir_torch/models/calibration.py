@@ -6,13 +6,12 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from relrir_torch.models.base import Fit, Model, Weights
+from relrir_torch.models.base import DB_PER_NEPER, Fit, Model, Weights
 from relrir_torch.models.ridge import fit_ridge, profile_ratios_db
 from relrir_torch.models.rirnet import RirNet
 from relrir_torch.rows import Rows
 
 _PREFIX = "network."  # of the names of the network's weights
-_DB_PER_NEPER = 8.686
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +34,7 @@ class RoomCalibration(Model):
         own = {name.removeprefix(_PREFIX): value for name, value in weights.items() if name.startswith(_PREFIX)}
         guess = torch.tensor(RirNet(width=self.width).infer(own, rows)).double().log()
         # In decibels, like the other inputs.
-        return guess, torch.cat([_DB_PER_NEPER * guess[:, None], profile_ratios_db(rows["profile_db"])], -1)
+        return guess, torch.cat([DB_PER_NEPER * guess[:, None], profile_ratios_db(rows["profile_db"])], -1)
 
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
         guess, inputs = self._inputs(self.weights, train)

@@ -10,7 +10,7 @@ from relrir_torch.rows import Rows
 
 COLUMN = "profile_db"
 IS_REAL = "is_real"  # Rows from measured rooms or recordings have this column, and it is true.
-# Nine in ten distances in a home lie between these. They bound the interval of a model that is out of its domain.
+# These take in all the distances of our measured rooms. An interval outside its domain is widened to hold them.
 ANY_ROOM_M = (0.3, 8.0)
 
 _MAX_ROWS = 20_000  # More rows would not change a mean and a covariance.

@@ -16,7 +16,7 @@ import torch
 from scipy.special import stdtrit
 
 from relrir_torch.features.echogram_summaries import decay_times_s, direct_over_late_db, early_ratios_db
-from relrir_torch.models.base import COVERAGE, Fit, Model, Weights
+from relrir_torch.models.base import COVERAGE, DB_PER_NEPER, Fit, Model, Weights
 from relrir_torch.models.echonet import EchoNet
 from relrir_torch.rows import Rows
 
@@ -29,7 +29,6 @@ _STRETCH = 1.15
 # Within one room, the direct sound's plain share tells distances apart too, and errs otherwise than the network does.
 _RATIO_SHARE = 0.3  # It has this much say in how the positions differ,
 _RATIO_SHARE_SPREAD = 0.2  # give or take this much from room to room.
-_DB_PER_NEPER = 8.686
 
 # The process's standard deviations, in log distance. We set them on a third of the measured rooms and in simulation.
 _SCALE_SPREAD = 0.12  # of the whole room's error, if its volume is known,
@@ -111,7 +110,7 @@ class CalibratedEchoNet(Model):
         answers = network.answers(own, {"echogram_db": echogram_db, "room_volume_m3": told_m3})
         log_guess = np.log(_USUAL_DISTANCE_M) + _STRETCH * np.log(answers.distance_m / _USUAL_DISTANCE_M)
         ratios_db = early_ratios_db(torch.from_numpy(echogram_db)).numpy()
-        by_ratio = -direct_over_late_db(torch.from_numpy(echogram_db)).numpy() / _DB_PER_NEPER - log_guess
+        by_ratio = -direct_over_late_db(torch.from_numpy(echogram_db)).numpy() / DB_PER_NEPER - log_guess
         # A head's shadow moves that share too. It takes several positions to average that out, so one gives it no say.
         by_ratio = (by_ratio - by_ratio[:n_known].mean()) * (1 - 1 / n_known)
         log_guess = log_guess + _RATIO_SHARE * by_ratio

@@ -14,7 +14,7 @@ from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.ranging.excerpt import Match
 from relrir_torch.ranging.path import AcousticPath
 from relrir_torch.room_volume import UNKNOWN_VOLUME_M3
-from relrir_torch.rows import Rows
+from relrir_torch.rows import Rows, count_rows
 
 GENERAL_MODEL_DIR = Path(__file__).parent / "general_model"
 _TIME_ZERO_ROUNDS = 3  # of placing time zero by a model's own answer, which changes little after that
@@ -40,8 +40,7 @@ def general_model() -> tuple[EchoNet, Preprocessing]:
 
 def with_volume(rows: Rows, room_volume_m3: float | None) -> Rows:
     """The rows, all with that volume."""
-    n_rows = len(next(iter(rows.values())))
-    return rows | {VOLUME_COLUMN: np.full(n_rows, room_volume_m3 or UNKNOWN_VOLUME_M3, np.float32)}
+    return rows | {VOLUME_COLUMN: np.full(count_rows(rows), room_volume_m3 or UNKNOWN_VOLUME_M3, np.float32)}
 
 
 def answer(path: AcousticPath, model: Model, far_name: str, room_volume_m3: float | None) -> ModelAnswer:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from relrir_torch.audio.tables import number_or_nan
 from relrir_torch.report.comparison import NPM, ComparedJob, Comparison, Score
 from relrir_torch.report.style import colour, label, literal, panels
 
@@ -18,19 +19,12 @@ _MAX_TICKS = 8  # Up to this many swept values are the ticks themselves.
 _NPM_COLOUR = "#444444"
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
-
-
 def _swept_setting(comparison: Comparison) -> str | None:
     """The numeric setting with the most values. A seed is a number, but has no order."""
     jobs = [job for job in comparison.jobs if job.scores]
     values = {key: {job.settings[key] for job in jobs} for key in comparison.varied_within_scenes}
     numeric = [
-        key for key in values if not key.endswith("seed") and all(math.isfinite(_number(v)) for v in values[key])
+        key for key in values if not key.endswith("seed") and all(math.isfinite(number_or_nan(v)) for v in values[key])
     ]
     return max(numeric, key=lambda key: len(values[key]), default=None)
 
@@ -61,7 +55,7 @@ def sweep_figure(comparison: Comparison) -> Figure:
         row, column = grid[scene]
         error_axes, *npm_axes = own_axes = axes[per_scene * row :][:per_scene, column]
         names = [variant_of[job.name] or job.name for job in jobs]
-        x = np.array([_number(job.settings[swept]) for job in jobs] if swept else range(len(jobs)), float)
+        x = np.array([number_or_nan(job.settings[swept]) for job in jobs] if swept else range(len(jobs)), float)
         lines = [(error_axes, name, colour(place)) for place, name in enumerate(comparison.models)]
         for place, (each, name, shade) in enumerate([*lines, *((each, NPM, _NPM_COLOUR) for each in npm_axes)]):
             beside = 0 if swept or name == NPM else 0.5 * (place + 0.5) / len(lines) - 0.25
