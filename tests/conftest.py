@@ -3,15 +3,17 @@
 import os
 from pathlib import Path
 
+# Each worker has one core. A second thread of BLAS or OpenMP would spin on the other worker's, and make small
+# matrix products ten times slower. The libraries read this when they are loaded, in child processes too.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
+
 import pytest
 import torch
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
-if "PYTEST_XDIST_WORKER" in os.environ:
-    torch.set_num_threads(1)
-    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # A child's idle threads must not spin on the other worker's core.
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
