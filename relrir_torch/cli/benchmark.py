@@ -27,7 +27,13 @@ def benchmark(arguments: Namespace) -> None:
     """Score saved models in real rooms."""
     check_plot(arguments)
     check_latex(arguments)
-    figures = run_benchmark(_named_models(arguments.models), arguments.rooms, imports=arguments.imports)
+    figures = run_benchmark(
+        _named_models(arguments.models),
+        arguments.rooms,
+        sound=arguments.sound,
+        development=arguments.development,
+        imports=arguments.imports,
+    )
     show(arguments, figures, benchmark_text(figures))
     if arguments.latex:
         write_text(arguments.latex, benchmark_latex(figures))

@@ -115,6 +115,10 @@ def build_parser() -> argparse.ArgumentParser:
     command = add("benchmark", "score saved models in real rooms, which are downloaded once")
     command.add_argument("models", nargs="+", metavar="MODEL", help="a saved model's folder, NAME=FOLDER, or general")
     command.add_argument("--rooms", type=Path, metavar="MANIFEST", help="measured rooms of your own instead")
+    command.add_argument("--development", action="store_true", help="only the rooms in which to make your choices")
+    command.add_argument(
+        "--sound", default="mixed", help="mixed (noise and speech, the default), noise, speech, chirp-1k or chirp-4k"
+    )
     command.add_argument("--latex", type=Path, metavar="FILE.tex", help="write the table for a paper")
     _imports(command)
     _output(command)

@@ -202,11 +202,11 @@ class Experiment:
             build_trainer(TrainingRun(trainer=instantiate(self.trainer)), resolve_device(self.device))
 
     def _check_benchmark(self) -> None:
-        from relrir_torch.pipeline.benchmark import run  # other jobs do without the sound-file packages
+        from relrir_torch.pipeline.benchmark import reading  # other jobs do without the sound-file packages
 
         for name, model in self.models.items():
             try:
-                run.check_entrant(replace(model, array=self.recipe.array), self.recipe.preprocessing)
+                reading.check_entrant(replace(model, array=self.recipe.array), self.recipe.preprocessing)
             except InputError as error:
                 raise InputError(f"the benchmark cannot test {name}: {error}") from error
         _ = self.benchmark_recordings  # A wrong manifest is refused before any training.
@@ -259,9 +259,9 @@ class Experiment:
     @functools.cached_property
     def benchmark_recordings(self) -> str:
         """A hash of what the benchmark's rooms hold, so that an edited manifest makes another job."""
-        from relrir_torch.pipeline.benchmark import run
+        from relrir_torch.pipeline.benchmark import Recordings
 
-        return run.recordings_fingerprint(run.open_rooms(self.benchmark_manifest, self.cache_dir))
+        return Recordings.open(self.benchmark_manifest, cache_dir=self.cache_dir).fingerprint
 
     @functools.cached_property
     def test_folds(self) -> list[int]:

@@ -44,9 +44,14 @@ def with_volume(rows: Rows, room_volume_m3: float | None) -> Rows:
     return rows | {VOLUME_COLUMN: np.full(count_rows(rows), room_volume_m3 or UNKNOWN_VOLUME_M3, np.float32)}
 
 
-def answer(path: AcousticPath, model: Model | None, far_name: str, room_volume_m3: float | None) -> ModelAnswer:
-    """What `model` makes of a response that its own preprocessing gave. None is the general model."""
-    is_general, preprocessing = model is None, path.preprocessing
+def answer(
+    path: AcousticPath, model: Model | None, far_name: str, room_volume_m3: float | None, *, as_general: bool = False
+) -> ModelAnswer:
+    """What `model` makes of a response that its own preprocessing gave.
+
+    None is the general model. With `as_general`, the given model answers in its place.
+    """
+    is_general, preprocessing = as_general or model is None, path.preprocessing
     model = model or general_model()[0]
     is_calibration = isinstance(model, CalibratedEchoNet | RoomCalibration)
     if is_general or is_calibration:  # A trained model may have learnt from responses as noisy.

@@ -9,6 +9,11 @@ GIVEN = {"nothing": "told nothing", "volume": "told the volume", "one_position":
 _SEEN_MARK = "*"
 
 
+def sound_text(figures: Figures) -> str:
+    """What was played."""
+    return "noise and speech" if figures["sound"] == "mixed" else f"{figures['sound']} alone"
+
+
 def _has_seen(figures: Figures, method: str, split: str, room: str | None = None) -> bool:
     """Whether the method has seen that room, or else any room of the split."""
     seen = figures["models"].get(method, {}).get("seen_rooms", [])
@@ -103,7 +108,7 @@ def benchmark_text(figures: Figures) -> str:
     """The details first, so that the main table is what stays on the screen."""
     details = [
         f"Error in each room, told nothing (%):\n{_room_table(figures)}",
-        f"Error by distance in the test rooms, told nothing (%):\n{_distance_table(figures)}",
+        f"Error by distance in the {figures['split']} rooms, told nothing (%):\n{_distance_table(figures)}",
         _model_table(figures),
     ]
     return "\n\n".join([*details, main_table_text(figures)])
@@ -122,16 +127,15 @@ def main_table_text(figures: Figures) -> str:
         for name, model in figures["models"].items()
         if model["first_refusal"]
     ]
-    title = f"Real-room benchmark, version {figures['benchmark_version']}, in {rooms}"
+    title = f"Real-room benchmark, version {figures['benchmark_version']}, in {rooms}, with {sound_text(figures)}"
     return "\n\n".join([title, *tables, "\n".join([*_notes(figures), *refusals])])
 
 
 def benchmark_latex(figures: Figures) -> str:
     """The main table, to `\\input` into a document that loads booktabs."""
     rooms = "rooms other than its public ones" if figures["manifest"] else "its public rooms"
-    caption = " ".join(
-        [f"The real-room benchmark, version {figures['benchmark_version']}, in {rooms}.", *_notes(figures)]
-    )
+    title = f"The real-room benchmark, version {figures['benchmark_version']}, in {rooms}, with {sound_text(figures)}."
+    caption = " ".join([title, *_notes(figures)])
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table*}",

@@ -3,12 +3,15 @@
 import itertools
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from scipy.signal import chirp, windows
 
 from relrir_torch.audio.clips import VoicedClips
 from relrir_torch.audio.recording import Recording
 from relrir_torch.dsp import convolve_each
 from relrir_torch.dsp.bands import SAMPLE_RATE_HZ
+from relrir_torch.errors import require
 from relrir_torch.generate.rooms.manifest import Measurement
 from relrir_torch.generate.rooms.measured import MeasuredRooms
 from relrir_torch.generate.speech import join_speech
@@ -17,7 +20,17 @@ from relrir_torch.simulate.recorder import Recorder
 
 # Raise this with any change to the sounds, the rows or the scoring. Figures of two versions cannot be compared.
 VERSION = 1
-SIGNALS = ("white", "speech")
+DEFAULT_SOUND = "mixed"
+# Each sound, with the signals that take turns in it.
+SOUNDS = {
+    DEFAULT_SOUND: ("white", "speech"),
+    "noise": ("white",),
+    "speech": ("speech",),
+    "chirp-1k": ("chirp-1k",),
+    "chirp-4k": ("chirp-4k",),
+}
+_CHIRP_STARTS_HZ = {"chirp-1k": 1000, "chirp-4k": 4000}
+_FADE_S = 0.01  # A chirp that started with a click would also play the band below it.
 _DURATION_S = 8
 _ECHO_S = 1  # The recordings go on for this long after the sound.
 _SNR_DB = 20.0
@@ -35,38 +48,63 @@ class Case:
     line: Measurement
     signal: str
 
+    @property
+    def seed(self) -> int:
+        return int(self.line.content[:_SEED_DIGITS], 16)
 
-def cases(rooms: MeasuredRooms) -> list[Case]:
+    @property
+    def draws(self) -> Draws:
+        return Draws(self.seed, torch.zeros(1, dtype=torch.int64))
+
+
+def cases(rooms: MeasuredRooms, sound: str = DEFAULT_SOUND) -> list[Case]:
     """One for each response. In each room the signals take turns, from the nearest response to the farthest."""
+    require(sound in SOUNDS, f"the sound must be one of {', '.join(SOUNDS)}, got {sound!r}")
     lines = rooms.measurements
     order = sorted(range(len(lines)), key=lambda at: (lines[at].room, lines[at].distance_m, lines[at].content))
     return [
         Case(index, lines[index], signal)
         for _, indices in itertools.groupby(order, lambda at: lines[at].room)
-        for index, signal in zip(indices, itertools.cycle(SIGNALS))
+        for index, signal in zip(indices, itertools.cycle(SOUNDS[sound]))
     ]
 
 
 def record(rooms: MeasuredRooms, case: Case, speech: VoicedClips) -> tuple[Recording, Recording]:
     """The near and the far device's files. The far one has noise, a clock and a gain of its own."""
-    seed, n_samples = int(case.line.content[:_SEED_DIGITS], 16), _DURATION_S * SAMPLE_RATE_HZ
-    draws = Draws(seed, torch.zeros(1, dtype=torch.int64))
-    if case.signal == "speech":
-        played, _ = join_speech(speech, draws, "source", draws.rows, n_samples, n_folds=1)
-    else:
-        played = draws.normal("source", n_samples)
+    near, far = at_microphones(rooms, case, speech)
+    return (
+        Recording.from_samples(near, SAMPLE_RATE_HZ, "the near recording"),
+        Recording.from_samples(far_recorder(case).capture(far, SAMPLE_RATE_HZ), SAMPLE_RATE_HZ, case.line.file.name),
+    )
+
+
+def at_microphones(rooms: MeasuredRooms, case: Case, speech: VoicedClips) -> tuple[torch.Tensor, torch.Tensor]:
+    """The near and the far sound before they are recorded, each of shape (time,)."""
     scenes = rooms.scenes(Draws(0, torch.tensor([case.index])), SAMPLE_RATE_HZ)
-    played = torch.nn.functional.pad(played, (0, _ECHO_S * SAMPLE_RATE_HZ))
+    played = torch.nn.functional.pad(_played(case, speech), (0, _ECHO_S * SAMPLE_RATE_HZ))
     near, far = convolve_each(played, [scenes.near_rir, scenes.far_rir])
-    start, drift, gain = draws.uniform("recorder", 3, -1, 1)[0].tolist()
-    recorder = Recorder(
+    return near[0], far[0]
+
+
+def far_recorder(case: Case) -> Recorder:
+    """The far device, which is the same for every sound."""
+    start, drift, gain = case.draws.uniform("recorder", 3, -1, 1)[0].tolist()
+    return Recorder(
         offset_s=_MAX_EARLY_START_S * abs(start),
         drift_ppm=_MAX_DRIFT_PPM * drift,
         gain_db=_MAX_GAIN_DB * gain,
         snr_db=_SNR_DB,
-        seed=seed,
+        seed=case.seed,
     )
-    return (
-        Recording.from_samples(near[0], SAMPLE_RATE_HZ, "the near recording"),
-        Recording.from_samples(recorder.capture(far[0], SAMPLE_RATE_HZ), SAMPLE_RATE_HZ, case.line.file.name),
-    )
+
+
+def _played(case: Case, speech: VoicedClips) -> torch.Tensor:
+    """Shape (1, time)."""
+    draws, n_samples = case.draws, _DURATION_S * SAMPLE_RATE_HZ
+    if case.signal == "speech":
+        return join_speech(speech, draws, "source", draws.rows, n_samples, n_folds=1)[0]
+    if case.signal == "white":
+        return draws.normal("source", n_samples)
+    time_s = np.arange(n_samples) / SAMPLE_RATE_HZ
+    rising = chirp(time_s, _CHIRP_STARTS_HZ[case.signal], _DURATION_S, SAMPLE_RATE_HZ / 2)
+    return torch.from_numpy(rising * windows.tukey(n_samples, 2 * _FADE_S / _DURATION_S)).float()[None]

@@ -7,8 +7,8 @@ from relrir_torch.report.benchmark import Figures
 
 
 def merged(by_job: Mapping[str, Figures]) -> Figures | None:
-    """Each job's models under the name `job/model`, or None unless all jobs had the same version and recordings."""
-    if len({(each["benchmark_version"], each["recordings"]) for each in by_job.values()}) != 1:
+    """Each job's models under the name `job/model`, or None unless all jobs had the same version, rooms and sound."""
+    if len({(each["benchmark_version"], each["recordings"], each["sound"]) for each in by_job.values()}) != 1:
         return None
     first = next(iter(by_job.values()))
 

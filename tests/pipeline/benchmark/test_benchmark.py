@@ -12,13 +12,17 @@ from scipy import stats
 from relrir_torch.audio.corpus import load_corpus
 from relrir_torch.errors import InputError
 from relrir_torch.generate.rooms.measured import MeasuredRooms
-from relrir_torch.models import save_model
+from relrir_torch.models import load_model, save_model
 from relrir_torch.models.base import Fit, Model
 from relrir_torch.models.exposure import Exposure
-from relrir_torch.pipeline.benchmark import run_benchmark, scores
-from relrir_torch.pipeline.benchmark.sound import cases, record
+from relrir_torch.pipeline.benchmark import Entrant, Recordings, recordings, run_benchmark, score_models, scores
+from relrir_torch.pipeline.benchmark.sound import at_microphones, cases, record
+from relrir_torch.pipeline.comparison.benchmarks import merged
 from relrir_torch.ranging import estimate_distance
 from relrir_torch.ranging.path import DEFAULT_PREPROCESSING
+from relrir_torch.ranging.untimed import general_model
+from relrir_torch.report.benchmark import benchmark_latex, benchmark_text
+from relrir_torch.report.benchmark_figure import benchmark_figure
 from tests.scenes import RATE, SPEAKER_M, at_distance, responses
 
 LINES = [("den", 1, 70), ("den", 2, 70), ("hall_$1", 3, "")]
@@ -107,6 +111,42 @@ def test_a_recording_does_not_depend_on_the_order_of_the_lines_or_on_other_rooms
     assert far_samples(manifest) == far_samples(write_manifest(tmp_path, LINES[1::-1]))
 
 
+def test_recordings_are_made_once_and_only_in_the_rooms_that_are_scored(manifest, tmp_path, monkeypatch):
+    played = []
+    monkeypatch.setattr(recordings, "record", lambda *given: played.append(given[1].line.room) or record(*given))
+    every = replace(Recordings.open(manifest), development_rooms=("hall_$1",))
+    four = Entrant(*load_model(saved(tmp_path, Exposure(rooms=("den",)))))
+    figures = score_models({"four": four}, every.development())
+    assert played == list(figures["rooms"]) == ["hall_$1"] and figures["split"] == "development"
+    assert figures["relative_error_pct"]["four"] == pytest.approx(100 / 3)
+    assert "est rooms" not in benchmark_text(figures) + benchmark_latex(figures)
+    assert benchmark_figure(figures).axes[0].get_title() == "Development rooms"
+
+    models = {"four": four, "saved": "general", "in memory": Entrant(*general_model(), is_general=True)}
+    whole = score_models(models, every)
+    assert sorted(played) == ["den", "den", "hall_$1"] and whole["relative_error_pct"]["four"] == 200
+    assert whole["table"]["test"]["nothing"]["saved"] == whole["table"]["test"]["nothing"]["in memory"]
+    assert merged({"a": figures, "b": whole}) is None
+
+
+@pytest.mark.parametrize(("sound", "start_hz"), [("chirp-1k", 1000), ("chirp-4k", 4000)])
+def test_a_chirp_rises_linearly_and_plays_nothing_below_its_start(manifest, sound, start_hz):
+    rooms = MeasuredRooms(manifest=manifest)
+    near, _ = at_microphones(rooms, cases(rooms, sound)[1], load_corpus(None))
+    power = np.abs(np.fft.rfft(near.numpy())) ** 2
+    assert power[np.fft.rfftfreq(len(near), 1 / RATE) < 0.8 * start_hz].sum() < 1e-7 * power.sum()
+    for time_s in (1, 4, 7):
+        peak_hz = 10 * np.abs(np.fft.rfft(near[time_s * RATE - 800 :][:1600].numpy())).argmax()
+        assert peak_hz == pytest.approx(start_hz + (8000 - start_hz) * time_s / 8, abs=40)
+
+
+def test_the_figures_name_their_sound_and_are_not_merged_with_another(relrir, tmp_path):
+    manifest, four = write_manifest(tmp_path, LINES[:1]), saved(tmp_path / "four")
+    chirp = json.loads(relrir("benchmark", four, "--rooms", manifest, "--sound", "chirp-4k", "--json")[1])
+    assert "with chirp-4k" in benchmark_text(chirp) and "with chirp-4k" in benchmark_latex(chirp)
+    assert merged({"a": chirp, "b": chirp}) and not merged({"a": chirp, "b": run_benchmark({"four": four}, manifest)})
+
+
 def test_the_constant_is_the_best_in_the_development_rooms():
     lines = [line for line in scores.read_lines() if line["room"] in scores.DEVELOPMENT_ROOMS]
 
@@ -124,6 +164,8 @@ def test_the_constant_is_the_best_in_the_development_rooms():
     [
         (["general", "general"], "two models are called 'general'"),
         (["constant=general"], "cannot be called 'constant'"),
+        (["general", "--sound", "music"], "one of mixed, noise, speech, chirp-1k, chirp-4k"),
+        (["general", "--development"], "no development rooms"),
         (["nowhere"], "is not a saved model"),
         (["general", "--latex", "table.txt"], "must be a file ending in .tex"),
     ],
