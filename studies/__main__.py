@@ -7,13 +7,25 @@ from pathlib import Path
 from relrir_torch.cli.failure import one_line_errors
 from studies.catalogue import STUDIES
 from studies.context import Context, Size
+from studies.real_rooms import JOBS
+
+_ON_THE_GENERAL_MODEL = ("general_scale", "simulator_check", "real_rooms", "calibration", "domain")
+_STUDIES_BY_OPTION = {
+    "model": ("general_training", *_ON_THE_GENERAL_MODEL),
+    "development": (*_ON_THE_GENERAL_MODEL, "unknown_clock"),
+    "trained": ("real_rooms",),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
     parser.add_argument("names", nargs="+", choices=STUDIES, metavar="STUDY", help=", ".join(STUDIES))
     parser.add_argument("--corpus", required=True, help="a folder of speech, or ljspeech")
-    parser.add_argument("--measured", type=Path, required=True, help="a manifest of measured responses")
+    parser.add_argument("--measured", type=Path, help="a manifest of measured responses; default the public rooms")
+    parser.add_argument("--development", action="store_true", help="leave out the benchmark's test rooms")
+    parser.add_argument(
+        "--trained", type=Path, help="a folder with the finished jobs of real_rooms: " + ", ".join(JOBS)
+    )
     parser.add_argument(
         "--size",
         type=Size,
@@ -28,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         "--work", type=Path, default=Path("outputs/studies"), help="default outputs/studies; keeps finished training"
     )
     parser.add_argument(
-        "--model", type=Path, help="where general_training and general_model save the model; default WORK/general_model"
+        "--model", type=Path, help="where the general model is saved and read; default WORK/general_model"
     )
     return parser
 
@@ -37,12 +49,15 @@ def main(words: Sequence[str] | None = None) -> None:
     """Run a command line, by default the process's own."""
     parser = _parser()
     arguments = parser.parse_args(words)
-    if arguments.model and {"general_training", "general_model"}.isdisjoint(arguments.names):
-        parser.error("--model would do nothing without the study general_training or general_model")
+    for option, users in _STUDIES_BY_OPTION.items():
+        if getattr(arguments, option) and set(users).isdisjoint(arguments.names):
+            parser.error(f"--{option} would do nothing without one of the studies {', '.join(users)}")
     with one_line_errors():
         context = Context(
             corpus_source=arguments.corpus,
-            manifest=arguments.measured.expanduser(),
+            manifest=arguments.measured and arguments.measured.expanduser(),
+            development_only=arguments.development,
+            trained_dir=arguments.trained and arguments.trained.expanduser(),
             results_dir=(arguments.results or arguments.work / "results").expanduser(),
             work_dir=arguments.work.expanduser(),
             model_dir=(arguments.model or arguments.work / "general_model").expanduser(),

@@ -14,13 +14,14 @@ from studies.domain import domain
 from studies.end_to_end import end_to_end
 from studies.estimators import estimator_cost, estimators
 from studies.faults import faults
-from studies.general_model import general_model
+from studies.general_scale import general_scale
 from studies.general_training import general_training
 from studies.geometry import geometry
 from studies.gradient_precision import gradient_precision, gradient_reference, gradient_slopes
 from studies.networks import fixed_rooms, memorising, unseen_rooms
 from studies.null_sweeps import null_sweeps
 from studies.ranking import ranking
+from studies.real_rooms import real_rooms
 from studies.robustness import robustness
 from studies.room_simulation import room_simulation
 from studies.scene import scene
@@ -53,7 +54,8 @@ STUDIES = {
     "room_simulation": Study(room_simulation, "rooms.json"),
     "general_training": Study(general_training, "general_model.json"),
     "simulator_check": Study(simulator_check, "general_model.json"),
-    "general_model": Study(general_model, "general_model.json"),
+    "general_scale": Study(general_scale, "general_model.json"),
+    "real_rooms": Study(real_rooms, "real_rooms.json"),
     "calibration": Study(calibration, "general_model.json"),
     "domain": Study(domain, "general_model.json"),
     "timing": Study(timing, "ranging.json"),

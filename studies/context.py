@@ -20,6 +20,7 @@ from relrir_torch.errors import require
 from relrir_torch.generate.rooms.measured import MeasuredRooms
 from relrir_torch.models import Model
 from relrir_torch.models.saved import GENERAL_MODEL_DIR
+from relrir_torch.pipeline.benchmark import Recordings
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.reuse import model_inputs, result_key, source_fingerprint
 from relrir_torch.pipeline.run_files import RESULTS_VERSION
@@ -35,6 +36,7 @@ PUBLISHED_RESULTS_DIR = Path(__file__).resolve().parents[1] / "docs" / "results"
 SIGNALS = {"white": "signal=white", "speech": "signal=speech signal.corpus=CORPUS"}
 
 _SIGNIFICANT_DIGITS = 4  # more than any page shows, and few enough that rounding noise seldom changes a file
+_DEVELOPMENT_ROOMS = slice(1, None, 3)  # of a manifest's rooms, in alphabetical order
 _TRAINING_FIGURES = ("n_positions", "n_tested", "corpus", "mean_npm_db", "interval")
 _SOURCE = source_fingerprint(Path(__file__).parent)
 
@@ -59,21 +61,25 @@ class Context:
     """The inputs of a study, and the folders that it may write to.
 
     Several methods take `overrides`, which are the words of a command line such as "room=small seed=1". They may
-    say CORPUS and MANIFEST for the user's paths, and are published that way.
+    say CORPUS for the user's speech, and are published that way.
 
     Attributes:
         corpus_source: A folder of speech, or "ljspeech".
-        manifest: The table of measured room responses.
         results_dir: Receives the figures.
         work_dir: Keeps finished training runs, so that studies share them and a stopped study resumes.
         model_dir: Receives the general model.
+        manifest: A table of measured room responses, in place of the public rooms.
+        development_only: The studies that use the benchmark's recordings leave out the test rooms.
+        trained_dir: Holds the finished jobs of the study `real_rooms`, which then trains nothing.
     """
 
     corpus_source: str
-    manifest: Path
     results_dir: Path
     work_dir: Path
     model_dir: Path
+    manifest: Path | None = None
+    development_only: bool = False
+    trained_dir: Path | None = None
     size: Size = Size.PUBLISHED
 
     def __post_init__(self) -> None:
@@ -96,9 +102,17 @@ class Context:
         return load_corpus(self.corpus_source, cache_folder())
 
     @functools.cached_property
+    def recordings(self) -> Recordings:
+        """The benchmark's, which are aligned once for all the studies of a command."""
+        recordings = Recordings.open(self.manifest)
+        if self.manifest:  # The general model needs development rooms, so they are picked as the public ones were.
+            recordings = replace(recordings, development_rooms=tuple(recordings.rooms.room_names[_DEVELOPMENT_ROOMS]))
+        return recordings.development() if self.development_only else recordings
+
+    @property
     def measured(self) -> MeasuredRooms:
-        """The rooms of the manifest."""
-        return MeasuredRooms(manifest=self.manifest)
+        """The rooms of the manifest, or else the public ones."""
+        return self.recordings.rooms
 
     def dataset(self, overrides: str) -> Dataset:
         """The data set for a command line, not yet generated."""
@@ -139,7 +153,11 @@ class Context:
 
     def publish(self, file: str, study: str, figures: Figures) -> None:
         """Replace one study's section of a result file, and print it."""
-        command = f"python -m studies {study} --corpus CORPUS --measured MANIFEST"
+        command = f"python -m studies {study} --corpus CORPUS"
+        if self.manifest:
+            command += " --measured MANIFEST"
+        if self.development_only:
+            command += " --development"
         if self.size is not Size.PUBLISHED:
             command += f" --size {self.size}"
         section = _rounded({"command": command, "hardware": environment.hardware(resolve_device("auto")), **figures})
@@ -150,7 +168,7 @@ class Context:
         print(study, json.dumps(section))
 
     def _config(self, name: str, overrides: str) -> dict[str, Any]:
-        paths = {"CORPUS": self.corpus_source, "MANIFEST": str(self.manifest)}
+        paths = {"CORPUS": self.corpus_source}
         pairs = (word.split("=") for word in overrides.split())
         return compose(name, [f"{key}={json.dumps(paths[value]) if value in paths else value}" for key, value in pairs])
 

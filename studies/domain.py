@@ -1,76 +1,68 @@
 """Whether a model's interval still holds in a room that it has not seen, and stays narrow in its own."""
 
-import itertools
-
 import numpy as np
 from tqdm import tqdm
 
-from relrir_torch.models import load_model
-from relrir_torch.models.echonet_calibration import CalibratedEchoNet
-from relrir_torch.ranging.estimate import path_for
-from relrir_torch.ranging.untimed import answer, with_volume
-from relrir_torch.rows import Rows, take
+from relrir_torch.models import Model
+from relrir_torch.pipeline.benchmark import score_models
+from relrir_torch.ranging.untimed import with_volume
+from relrir_torch.rows import Rows, count_rows, take
 from studies.calibration import COUNTS, calibrated, calibration_figures
 from studies.context import BySize, Context, Figures
-from studies.general_scale import scaled_without, unscaled_network
-from studies.measured_sound import MeasuredSound, mean_figures, measured_sound
-from studies.scoring import interval_figures
+from studies.general_rows import by_room, measured_rows, scaled_general
+from studies.scoring import mean_figures, over_splits
 
 SIZE = BySize(published="n_positions=2000", tiny="n_positions=20 trainer.max_epochs=1")
 _UNLIKE_DEVICES = "devices=consumer devices.near_played_share=0.5"
-# From the narrowest training to the one that is most like real rooms, and so the hardest to tell from them.
+# From the narrowest training to one that is more like real rooms. The study `real_rooms` has the everyday ones.
 JOBS = {
     "small room, xgboost": "room=small model=xgboost",
     "small room, rirnet": "room=small model=rirnet",
     "random rooms, rirnet": "room=random model=rirnet",
     "furnished rooms, rirnet": f"room=furnished {_UNLIKE_DEVICES} model=rirnet",
-    "everyday rooms, rirnet": f"room=everyday {_UNLIKE_DEVICES} model=rirnet",
 }
 
 
 def domain(context: Context) -> Figures:
     """Models from `train`, and each measured room's calibrations, are used in the (other) measured rooms."""
-    sound = measured_sound(context)
-    return {
-        "trained": {name: _trained(context, sound, overrides) for name, overrides in JOBS.items()},
-        "calibrated": _calibrated(context, sound),
-    }
+    return {"trained": _trained(context), "calibrated": _calibrated(context)}
 
 
-def _trained(context: Context, sound: MeasuredSound, overrides: str) -> Figures:
-    trained, folder = context.train(f"{overrides} estimator=wiener {context.sized(SIZE)} n_runs=1")
-    model, preprocessing = load_model(folder)
-    paths = (path_for(match, preprocessing) for match in tqdm(sound.matches, overrides, leave=False))
-    answers = [answer(path, model, "", None) for path in paths]
-    answers_m, intervals_m = (
-        np.array([each.distance_m for each in answers]),
-        np.array([each.interval_m for each in answers]),
-    )
-    rooms = (sound.rows["fold"] == fold for fold in range(len(sound.room_names)))
-    by_room = [interval_figures(answers_m[own], intervals_m[own], sound.rows["distance_m"][own]) for own in rooms]
-    (at_home,) = trained["interval"].values()
-    return {"command": trained["command"], "at_home": at_home, "measured": mean_figures(by_room)}
+def _trained(context: Context) -> Figures:
+    jobs = {name: context.train(f"{job} estimator=wiener {context.sized(SIZE)} n_runs=1") for name, job in JOBS.items()}
+    table = score_models({name: folder for name, (_, folder) in jobs.items()}, context.recordings)["table"]
+    figures = {}
+    for name, (trained, _) in jobs.items():
+        (at_home,) = trained["interval"].values()
+        measured = {split: given["nothing"][name] for split, given in table.items()}
+        figures[name] = {"command": trained["command"], "at_home": at_home, **measured}
+    return figures
 
 
-def _calibrated(context: Context, sound: MeasuredSound) -> list[Figures]:
-    """Each room is calibrated without its volume, and with it where that is known, and is then used without one."""
-    rows, network, counts = sound.rows, unscaled_network(context), context.sized(COUNTS)
-    rooms = [take(rows, rows["fold"] == fold) for fold in range(len(sound.room_names))]
-    generals = [scaled_without(network, rows, fold) for fold in range(len(rooms))]
-    untold = [with_volume(room, None) for room in rooms]
+def _calibrated(context: Context) -> list[Figures]:
+    """Each room is calibrated without its volume and with it, where that is known, and is then used without one."""
+    general, recordings, counts = scaled_general(context), context.recordings, context.sized(COUNTS)
+    rooms = by_room(measured_rows(general, recordings))
     curve = []
-    for count in tqdm((counts[0], counts[len(counts) // 2], counts[-1]), "calibrations", leave=False):
-        elsewhere, at_home = [], []
-        for home, tested in itertools.product(range(len(rooms)), repeat=2):
-            order = np.random.default_rng([home, tested]).permutation(len(rooms[home]["fold"]))
-            known = take((rooms if tested % 2 else untold)[home], order[: min(count, len(order) - 1)])
-            model, test = calibrated(generals[tested], known), untold[tested]
-            if home != tested:
-                elsewhere.append(calibration_figures(model, generals[tested], test) | _known(model, test))
-            at_home.append(_known(model, take(untold[home], order[len(known["fold"]) :])))
-        curve.append({"n_positions": count, "other_rooms": mean_figures(elsewhere), "at_home": mean_figures(at_home)})
+    for count in tqdm(sorted({counts[0], counts[len(counts) // 2], counts[-1]}), "calibrations", leave=False):
+        elsewhere: dict[str, list[Figures]] = {name: [] for name in rooms}
+        at_home: dict[str, list[Figures]] = {name: [] for name in rooms}
+        for home, rows in rooms.items():
+            for seed, volume_m3 in enumerate((None, rows["room_volume_m3"][0])):
+                order = np.random.default_rng(seed).permutation(count_rows(rows))
+                known, rest = (take(rows, part) for part in np.split(order, [min(count, len(order) - 1)]))
+                model = calibrated(general.model, with_volume(known, volume_m3))
+                at_home[home].append(_known(model, rest))
+                for name in (name for name in rooms if name != home):
+                    figures = calibration_figures(model, general.model, rooms[name])
+                    elsewhere[name].append(figures | _known(model, rooms[name]))
+        means = {
+            where: over_splits({name: mean_figures(each) for name, each in found.items()}, recordings)
+            for where, found in {"other_rooms": elsewhere, "at_home": at_home}.items()
+        }
+        curve.append({"n_positions": count} | means)
     return curve
 
 
-def _known(model: CalibratedEchoNet, rows: Rows) -> Figures:
-    return {"taken_for_its_room_pct": 100 * model.knows(rows, rows["distance_m"]).mean()}
+def _known(model: Model, rows: Rows) -> Figures:
+    return {"taken_for_its_room_pct": 100 * model.knows(with_volume(rows, None), rows["distance_m"]).mean()}

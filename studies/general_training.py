@@ -1,4 +1,4 @@
-"""Training the general model's network, in simulation alone. The study `general_model` then sets its scale."""
+"""Training the general model's network, in simulation alone. The study `general_scale` then sets its scale."""
 
 from dataclasses import replace
 

@@ -3,9 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relrir_torch.metrics import best_constant_m, mean_error_pct
+from relrir_torch.metrics import best_constant_m
 from relrir_torch.models import Model
+from relrir_torch.models.domain import ANY_ROOM_M
+from relrir_torch.pipeline.benchmark import Recordings
+from relrir_torch.pipeline.benchmark.scores import answer_figures
 from relrir_torch.rows import Rows
+from studies.context import Figures
 
 # A refusal counts as an error of 10 km. That is worse than any answer, and still finite, as JSON requires.
 _REFUSAL_M = 1e4
@@ -24,19 +28,25 @@ def coverage_pct(intervals_m: ArrayLike, truths_m: np.ndarray) -> float:
     return float(100 * np.mean((low_m <= truths_m) & (truths_m <= high_m)))
 
 
-def interval_figures(answers_m: np.ndarray, intervals_m: np.ndarray, truths_m: np.ndarray) -> dict[str, float]:
-    """The mean relative error, the coverage, and the median factor from an interval's middle to its ends."""
-    return {
-        "error_pct": mean_error_pct(answers_m, truths_m),
-        "coverage_pct": coverage_pct(intervals_m, truths_m),
-        "interval_factor": float(np.median(np.sqrt(intervals_m[:, 1] / intervals_m[:, 0]))),
-    }
-
-
-def model_figures(model: Model, rows: Rows) -> dict[str, float]:
-    """`interval_figures` of a model on labelled rows."""
+def model_figures(model: Model, rows: Rows, elsewhere_m: ArrayLike = ANY_ROOM_M) -> Figures:
+    """The benchmark's figures of a model on one room's labelled rows. `elsewhere_m` is as in `Model.interval_m`."""
     answers_m = model.predict_m(rows)
-    return interval_figures(answers_m, model.interval_m(rows, answers_m), rows["distance_m"])
+    return answer_figures(
+        np.column_stack([answers_m, model.interval_m(rows, answers_m, elsewhere_m)]), rows["distance_m"]
+    )
+
+
+def mean_figures(figures: list[Figures]) -> Figures:
+    """The mean of each figure."""
+    return {key: np.mean([each[key] for each in figures]) for key in figures[0]} if figures else {}
+
+
+def over_splits(by_room: dict[str, Figures], recordings: Recordings) -> Figures:
+    """The figures of each room, with their means over the test rooms and over the development rooms."""
+    splits: dict[str, list[Figures]] = {}
+    for name, figures in by_room.items():
+        splits.setdefault(recordings.split_of(name), []).append(figures)
+    return {split: mean_figures(own) | {"n_rooms": len(own)} for split, own in splits.items()} | {"rooms": by_room}
 
 
 def leave_one_out_constants_m(distance_m: np.ndarray) -> np.ndarray:

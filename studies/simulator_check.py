@@ -3,11 +3,13 @@
 import numpy as np
 import torch
 
-from relrir_torch.features.echogram_summaries import decay_times_s, early_ratios_db
+from relrir_torch.features.columns import VOLUME_COLUMN
+from relrir_torch.features.echogram_summaries import decay_times_s
 from relrir_torch.rows import Rows
 from studies.context import BySize, Context, Figures
+from studies.general_rows import by_room, measured_rows, open_general
 from studies.general_training import SCENE
-from studies.measured_sound import measured_sound
+from studies.scoring import over_splits
 
 N_POSITIONS = BySize(published=3000, tiny=10)
 _SOUND = " ".join(word for word in SCENE.split() if not word.startswith(("room", "devices")))
@@ -17,27 +19,26 @@ _USUAL_SHARES = (0.005, 0.995)  # Of the simulator's own values, 1% lie outside 
 
 def simulator_check(context: Context) -> Figures:
     """The share of each room's inputs that lies outside the simulator's middle 99%, beside `room=furnished`."""
-    sound, figures = measured_sound(context), {}
+    general, figures = open_general(context), {}
+    columns = [name for name in general.model.columns if name != VOLUME_COLUMN]
+    rooms = {name: _inputs(rows, columns) for name, rows in by_room(measured_rows(general, context.recordings)).items()}
     for name, scene in SIMULATORS.items():
-        simulated = _inputs(context.rows(f"{scene} n_positions={context.sized(N_POSITIONS)} seed=3", ["echogram_db"]))
-        is_outside = {}
-        for kind, values in _inputs(sound.rows).items():
-            low, high = np.quantile(simulated[kind], _USUAL_SHARES, 0)
-            is_outside[f"{kind}_outside_pct"] = (values < low) | (values > high)
-        by_room = {
-            room: {key: 100 * each[sound.rows["fold"] == fold].mean() for key, each in is_outside.items()}
-            for fold, room in enumerate(sound.room_names)
+        simulated = _inputs(context.rows(f"{scene} n_positions={context.sized(N_POSITIONS)} seed=3", columns), columns)
+        usual = {kind: np.quantile(values, _USUAL_SHARES, 0) for kind, values in simulated.items()}
+        shares = {
+            room: {
+                f"{kind}_outside_pct": 100 * np.mean((inputs[kind] < low) | (inputs[kind] > high))
+                for kind, (low, high) in usual.items()
+            }
+            for room, inputs in rooms.items()
         }
-        figures[name] = sound.over_rooms(by_room)
+        figures[name] = over_splits(shares, context.recordings)
     return figures
 
 
-def _inputs(rows: Rows) -> dict[str, np.ndarray]:
-    """The echogram's cells, and two summaries of them that have a physical meaning."""
-    echogram_db = torch.from_numpy(rows["echogram_db"])
-    summaries = {
-        "cells": echogram_db,
-        "decay_times": decay_times_s(echogram_db),
-        "early_ratios": early_ratios_db(echogram_db),
-    }
-    return {kind: values.numpy() for kind, values in summaries.items()}
+def _inputs(rows: Rows, columns: list[str]) -> dict[str, np.ndarray]:
+    """The model's columns, and the decay times of an echogram, which have a physical meaning."""
+    inputs = {name: np.asarray(rows[name]) for name in columns}
+    if "echogram_db" in inputs:
+        inputs["decay_times"] = decay_times_s(torch.from_numpy(inputs["echogram_db"])).numpy()
+    return inputs

@@ -6,21 +6,21 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from relrir_torch.dsp import convolve
+from relrir_torch.audio.corpus import load_corpus
 from relrir_torch.generate import RandomRooms
 from relrir_torch.generate.pairs import record
-from relrir_torch.generate.rooms.response_files import load_response
 from relrir_torch.metrics import mean_error_pct
+from relrir_torch.pipeline.benchmark.sound import at_microphones
 from relrir_torch.simulate import Recorder
 from studies.context import SIGNALS, BySize, Context, Figures
-from studies.recordings import RATE_HZ, RECORDING_S, SNR_DB, as_files, consumer_recipe, random_recorder, relrir, sound
+from studies.recordings import RATE_HZ, SNR_DB, as_files, consumer_recipe, random_recorder, relrir
 from studies.scoring import leave_one_out_constants_m
 
 N_SIMULATED_ROOMS = BySize(published=60, tiny=3)
-MANIFEST_STRIDE = BySize(published=5, tiny=9)  # every n-th line is used, since each costs three estimates
+CASE_STRIDE = BySize(
+    published=5, tiny=9
+)  # every n-th of the benchmark's cases is used, since each costs three estimates
 MAX_EARLY_START_S = BySize(published=30, tiny=3)  # long enough that the sound has to be searched for
-
-_ECHO_S = 1  # the far recording goes on for this long after the sound, to hold its echo
 
 
 def unknown_clock(context: Context) -> Figures:
@@ -54,15 +54,15 @@ def _recorder_effect(context: Context, signal: str) -> Figures:
 
     The first of those keeps the same noise, so only the offset, drift and gain differ. The second has new noise too.
     """
-    lines = context.measured.measurements[:: context.sized(MANIFEST_STRIDE)]
+    recordings, speech = context.recordings, load_corpus(None)
+    cases = [case for case in recordings.cases if case.signal == signal][:: context.sized(CASE_STRIDE)]
     same_noise_pct, new_noise_pct, drift_errors_ppm = [], [], []
-    for index, line in enumerate(tqdm(lines, signal, leave=False)):
-        near = sound(context, signal, index, context.sized(RECORDING_S))
-        far = convolve(torch.nn.functional.pad(near, (0, _ECHO_S * RATE_HZ)), load_response(line.file, RATE_HZ))
+    for index, case in enumerate(tqdm(cases, signal, leave=False)):
+        near, far = at_microphones(recordings.rooms, case, speech)
         recorder = random_recorder(index, max_early_start_s=context.sized(MAX_EARLY_START_S))
         noisy = Recorder(snr_db=SNR_DB).capture(far, RATE_HZ)
-        recordings = noisy, replace(recorder, snr_db=None).capture(noisy, RATE_HZ), recorder.capture(far, RATE_HZ)
-        with as_files([near, *recordings]) as (near_file, *far_files):
+        captured = noisy, replace(recorder, snr_db=None).capture(noisy, RATE_HZ), recorder.capture(far, RATE_HZ)
+        with as_files([near, *captured]) as (near_file, *far_files):
             synchronised, same_noise, new_noise = (
                 relrir("estimate", near_file, far_file, "--clock", "unknown") for far_file in far_files
             )
@@ -70,7 +70,7 @@ def _recorder_effect(context: Context, signal: str) -> Figures:
         new_noise_pct.append(mean_error_pct(new_noise["distance_m"], [synchronised["distance_m"]]))
         drift_errors_ppm.append(abs(new_noise["drift_ppm"] - recorder.drift_ppm))
     return {
-        "n": len(lines),
+        "n": len(cases),
         "median_change_from_offset_drift_gain_pct": np.median(same_noise_pct),
         "median_change_with_new_noise_too_pct": np.median(new_noise_pct),
         "largest_drift_error_ppm": max(drift_errors_ppm),

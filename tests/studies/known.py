@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from relrir_torch.audio.real_rooms import read_lines
 from studies.catalogue import STUDIES
 from studies.context import PUBLISHED_RESULTS_DIR
 
@@ -40,7 +41,7 @@ def published(study):
 
 def key_paths(figures):
     """The keys down to each value. Measured rooms count as one, because their names come from the manifest."""
-    room_names = {*ROOMS, *published("general_model")["nothing"]["rooms"]}
+    room_names = {*ROOMS, *(line["room"] for line in read_lines())}
 
     def below(value, path):
         if isinstance(value, dict):
@@ -66,7 +67,3 @@ def searched_constant_m(distances_m):
 
 def constants_without_each_m(distances_m):
     return np.array([searched_constant_m(np.delete(distances_m, case)) for case in range(len(distances_m))])
-
-
-def constant_from_other_rooms_m(name):
-    return searched_constant_m([each_m for other in ROOMS if other != name for each_m in ROOMS[other].distances_m])

@@ -7,15 +7,19 @@ import numpy as np
 import pytest
 import soundfile
 
-from relrir_torch.models import load_model
+from relrir_torch.errors import InputError
+from relrir_torch.models import load_model, save_model
+from relrir_torch.models.exposure import Exposure
+from relrir_torch.pipeline.benchmark import Entrant
+from relrir_torch.pipeline.unseen import rooms_in_view
 from relrir_torch.ranging.untimed import general_model, with_volume
-from relrir_torch.rows import take
 from studies.context import Size, train_command
-from studies.general_scale import best_factor, scaled_on
+from studies.general_rows import measured_rows
+from studies.general_scale import best_factor, general_scale
 from studies.general_training import training_overrides
-from studies.measured_sound import measured_sound
+from studies.real_rooms import job_overrides, real_rooms
 from tests.scenes import RATE, hear, noise
-from tests.studies.known import ROOMS, as_published, constant_from_other_rooms_m, error_pct, published, write_manifest
+from tests.studies.known import ROOMS, as_published, error_pct, published, write_manifest
 
 
 def test_general_training(run_study, relrir, tmp_path):
@@ -31,32 +35,52 @@ def test_general_training(run_study, relrir, tmp_path):
 def test_the_shipped_model_is_the_published_one(tiny):
     command = train_command(training_overrides(replace(tiny, size=Size.PUBLISHED)))
     assert command == published("general_training")["trained_by"]
-    for name, factors in published("general_model")["factors"].items():
+    for name, factors in published("general_scale")["factors"].items():
         assert general_model()[0].weights[name].tolist() == as_published(factors)
 
 
-def test_general_model(run_study, tiny, tmp_path):
-    figures = run_study("general_model", "--model", tmp_path / "a")
-    rows, network = measured_sound(tiny).rows, general_model()[0].rescaled((1, 1), (1, 1))
-    for fold, (name, room) in enumerate(ROOMS.items()):
-        own, others = take(rows, rows["fold"] == fold), take(rows, rows["fold"] != fold)
-        for given, volume_m3 in {"nothing": None, "volume": np.prod(room.size_m)}.items():
-            reported, answers_m = (
-                figures[given]["rooms"][name],
-                scaled_on(network, others).predict_m(with_volume(own, volume_m3)),
-            )
-            assert reported["error_pct"] == as_published(error_pct(answers_m, own["distance_m"]))
-            constant_pct = error_pct(constant_from_other_rooms_m(name), room.distances_m)
-            assert reported["constant_error_pct"] == as_published(constant_pct)
-    np.testing.assert_allclose(load_model(tmp_path / "a")[0].predict_m(rows), scaled_on(network, rows).predict_m(rows))
-
-    # If the bedroom's labels reached its models, they would follow labels that are made far too small.
-    mislabelled = ROOMS | {"bedroom": ROOMS["bedroom"]._replace(distances_m=(0.06, 0.1, 0.17))}
-    manifest = write_manifest(tiny.manifest.with_name("mislabelled.csv"), mislabelled)
-    bedroom = run_study("general_model", "--measured", manifest, "--model", tmp_path / "b")["volume"]["rooms"][
-        "bedroom"
+def test_general_scale(run_study, tiny, tmp_path):
+    figures = run_study("general_scale", "--model", tmp_path / "a")
+    model, preprocessing = load_model(tmp_path / "a")
+    assert figures["rooms"] == list(model.exposure.scaling_rooms) == ["kitchen"] and list(figures["table"]) == [
+        "development"
     ]
-    assert min(figure for name, figure in bedroom.items() if name.endswith("error_pct")) > 400
+    assert rooms_in_view(tiny.measured, model.exposure) == ["kitchen"] and len(model.exposure.scaling_responses) == 3
+    rows = with_volume(measured_rows(Entrant(model, preprocessing), tiny.recordings.development()), None)
+    answers_m, truths_m = model.predict_m(rows), rows["distance_m"]
+    least_pct = min(error_pct(factor * answers_m, truths_m) for factor in truths_m / answers_m)
+    assert figures["table"]["development"]["nothing"]["general"]["error_pct"] == as_published(least_pct)
+
+    # The factors follow the development room's labels, and no others.
+    mislabelled = {
+        name: room._replace(distances_m=np.multiply(room.distances_m, 2 if name == "kitchen" else 0.1))
+        for name, room in ROOMS.items()
+    }
+    manifest = write_manifest(tiny.manifest.with_name("mislabelled.csv"), mislabelled)
+    doubled = general_scale(replace(tiny, manifest=manifest, model_dir=tmp_path / "a"))["factors"]["distance_factor"]
+    assert doubled == as_published(np.multiply(figures["factors"]["distance_factor"], 2))
+
+
+def test_real_rooms(run_study, tiny, tmp_path):
+    figures = run_study("real_rooms")
+    models = ["xgboost", "dnn", "rirnet", "convnet", "echonet", "waveform", "single_channel"]
+    assert list(figures["relative_error_pct"]) == [*models, "general", "constant"]
+    assert {name for job in figures["simulated"].values() for name in job["relative_error_pct"]} > {*models, "constant"}
+    constant_pct = np.mean([error_pct(1, ROOMS[name].distances_m) for name in ("bedroom", "lounge")])
+    assert figures["relative_error_pct"]["constant"] == as_published(constant_pct)
+    errors_pct = [table["test"]["nothing"]["general"]["error_pct"] for table in figures["general_by_sound"].values()]
+    assert len(set(errors_pct)) == 4
+
+    (tmp_path / "responses").symlink_to(tiny.train(job_overrides(tiny, "waveform"))[1])
+    with pytest.raises(InputError, match="responses is not the result of"):
+        real_rooms(replace(tiny, trained_dir=tmp_path))
+
+
+def test_the_test_rooms_are_not_scored_by_a_model_without_its_factors(tiny, tmp_path):
+    model, preprocessing = general_model()
+    save_model(tmp_path, replace(model, exposure=Exposure()), preprocessing)
+    with pytest.raises(InputError, match="run the study general_scale"):
+        real_rooms(replace(tiny, model_dir=tmp_path))
 
 
 def test_the_factor_gives_the_least_mean_of_the_rooms_errors():
@@ -67,29 +91,43 @@ def test_the_factor_gives_the_least_mean_of_the_rooms_errors():
     def mean_error_pct(factor):
         return np.mean([error_pct(factor * answers_m[folds == fold], truths_m[folds == fold]) for fold in range(3)])
 
-    found = best_factor(answers_m, {"distance_m": truths_m, "fold": folds})
+    found = best_factor(answers_m, {"distance_m": truths_m, "room": folds})
     assert found == pytest.approx(min(truths_m / answers_m, key=mean_error_pct))
 
 
 def test_calibration(run_study):
     figures = run_study("calibration")
     for given in ("nothing", "volume"):
-        assert figures[given]["curve_rooms"] == list(ROOMS)
-        one, two = figures[given]["measured_curve"]
-        assert one["error_pct"] == figures[given]["one_position"]["mean"]["error_pct"] < one["constant_error_pct"] / 2
-        assert two["interval_factor"] < one["interval_factor"]
+        assert list(figures[given]["one_position"]["rooms"]) == list(ROOMS)
+        one, two = (each["test"] for each in figures[given]["measured_curve"])
+        assert one["error_pct"] == figures[given]["one_position"]["test"]["error_pct"] < one["constant_error_pct"] / 2
+        assert two["interval_factor"] < one["interval_factor"] and one["n_rooms"] == 2
         assert [each["n_positions"] for each in figures[given]["simulated_curve"]] == [1, 2]
+
+
+def test_a_study_can_keep_out_of_the_test_rooms(tiny):
+    rows = measured_rows(Entrant.open("general"), replace(tiny, development_only=True).recordings)
+    assert rows["room"].tolist() == 3 * ["kitchen"]
 
 
 def test_domain(run_study):
     figures = run_study("domain")
-    assert min(each["measured"]["coverage_pct"] for each in figures["trained"].values()) > 80
+    # The lounge is nearly the paper's small room. The trees take it for their own, and answer with an interval that
+    # rests on two validation rows. So they are held to their coverage only in the kitchen.
+    assert figures["trained"].pop("small room, xgboost")["development"]["coverage_pct"] > 80
+    assert (
+        min(each[split]["coverage_pct"] for each in figures["trained"].values() for split in ("test", "development"))
+        > 80
+    )
     for each in figures["calibrated"]:
-        assert each["other_rooms"]["taken_for_its_room_pct"] < each["at_home"]["taken_for_its_room_pct"]
+        elsewhere, at_home = (each[where]["test"]["taken_for_its_room_pct"] for where in ("other_rooms", "at_home"))
+        assert elsewhere < at_home
 
 
 def test_simulator_check(run_study):
     for figures in (each for name, each in run_study("simulator_check").items() if name in ("everyday", "furnished")):
-        shares_pct = [room["cells_outside_pct"] for room in figures["rooms"].values()]
+        shares_pct = {name: room["echogram_db_outside_pct"] for name, room in figures["rooms"].items()}
         # Ten simulated rows leave a new one outside their range two times in eleven, even if it is of their kind.
-        assert min(shares_pct) > 10 and figures["mean"]["cells_outside_pct"] == as_published(np.mean(shares_pct))
+        assert min(shares_pct.values()) > 10
+        mean_pct = (shares_pct["bedroom"] + shares_pct["lounge"]) / 2
+        assert figures["test"]["echogram_db_outside_pct"] == as_published(mean_pct)

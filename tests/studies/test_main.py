@@ -20,20 +20,21 @@ def test_the_published_sections_are_those_of_the_studies_at_the_published_size()
     for file in {study.file for study in STUDIES.values()}:
         sections = json.loads((RESULTS_DIR / file).read_text())
         del sections["format_version"]
-        assert {name: section["command"] for name, section in sections.items()} == {
-            name: f"python -m studies {name} --corpus CORPUS --measured MANIFEST"
-            for name, study in STUDIES.items()
-            if study.file == file
+        assert {
+            name: section["command"].removesuffix(" --measured MANIFEST") for name, section in sections.items()
+        } == {
+            name: f"python -m studies {name} --corpus CORPUS" for name, study in STUDIES.items() if study.file == file
         }
 
 
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["general_model", "--results", RESULTS_DIR], "nothing fit to publish"),
-        (["general_model", "--results", RESULTS_DIR / ".." / "results"], "nothing fit to publish"),
-        (["general_model", "--work", RESULTS_DIR.parent], "nothing fit to publish"),
-        (["general_model", "--model", GENERAL_MODEL_DIR], "nothing fit to publish"),
+        (["general_scale", "--results", RESULTS_DIR], "nothing fit to publish"),
+        (["general_scale", "--results", RESULTS_DIR / ".." / "results"], "nothing fit to publish"),
+        (["general_scale", "--work", RESULTS_DIR.parent], "nothing fit to publish"),
+        (["general_scale", "--model", GENERAL_MODEL_DIR], "nothing fit to publish"),
+        (["timing", "--development"], "--development would do nothing"),
         (["timing", "--model", "somewhere"], "--model would do nothing"),
     ],
 )

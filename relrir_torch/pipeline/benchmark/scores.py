@@ -50,7 +50,7 @@ def constant_m() -> np.ndarray:
 
 def room_score(answers: Answers, distance_m: np.ndarray) -> dict[str, Any]:
     """The figures of one room's recordings."""
-    return _figures(answers.values_m, distance_m) | {"n_refused": int(answers.is_refused.sum())}
+    return answer_figures(answers.values_m, distance_m) | {"n_refused": int(answers.is_refused.sum())}
 
 
 def one_position_score(answers: Answers, distance_m: np.ndarray) -> dict[str, Any] | None:
@@ -64,12 +64,13 @@ def one_position_score(answers: Answers, distance_m: np.ndarray) -> dict[str, An
     turns = []
     for given, others in enumerate(place[:, None] != place):
         correction = (distance_m[given] / answers.values_m[given, 0]) ** _SHARED_PART_OF_MISS
-        turns.append(_figures(answers.values_m[others] * correction, distance_m[others]))
+        turns.append(answer_figures(answers.values_m[others] * correction, distance_m[others]))
     means = {key: float(np.mean([turn[key] for turn in turns])) for key in turns[0]}
     return means | {"n_refused": int(answers.is_refused.sum())}
 
 
-def _figures(values_m: np.ndarray, distance_m: np.ndarray) -> dict[str, float]:
+def answer_figures(values_m: np.ndarray, distance_m: np.ndarray) -> dict[str, float]:
+    """The error, the coverage and the median interval factor of answers as in `Answers.values_m`."""
     answer_m, low_m, high_m = values_m.T
     return {
         "error_pct": float(errors_pct(answer_m, distance_m).mean()),
