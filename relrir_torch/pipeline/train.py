@@ -12,6 +12,7 @@ import yaml
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.runs import write_dataset_file
 from relrir_torch.device import environment, resolve_device
+from relrir_torch.errors import InputError
 from relrir_torch.generate import Recipe, generate_rows
 from relrir_torch.models import Model, Network, domain, save_model
 from relrir_torch.pipeline.evaluate import evaluate
@@ -40,9 +41,11 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, A
 
     An earlier run in `out_dir` is replaced whole. If the job is stopped, the folder holds its configuration, the
     models fitted so far and the networks' checkpoints, but no `results.json`. The same job then resumes from those.
+    The benchmark runs after all else is written, so if it fails, `results.json` lacks only its figures.
 
     Raises:
-        InputError: Another job is running in `out_dir`, or files that no job wrote are in the way.
+        InputError: Another job is running in `out_dir`, files that no job wrote are in the way, or the benchmark
+            failed.
     """
     _try_out_networks(experiment)
     with holding(experiment.out_dir):
@@ -84,20 +87,33 @@ def _run(experiment: Experiment, wandb_run: Any) -> dict[str, Any]:
     if tuned := {name: model for name, model in models.items() if model.fitted and experiment.fit}:
         before = headline(evaluate(rows, tuned, test_folds, device, fit=False).summary())
         results["before_fine_tuning"] = {name: before[name] for name in tuned}
-    if experiment.benchmark:
-        from relrir_torch.pipeline.benchmark import run_benchmark  # other jobs do without the sound-file packages
-
-        saved = {name: experiment.out_dir / "models" / name for name in models}
-        results["benchmark"] = run_benchmark(saved, experiment.benchmark_manifest, cache_dir=experiment.cache_dir)
     with folder.writing() as new:
         results["figures"] = write_figures(new, rows, evaluation, _title(recipe), recipe.signal.analysis_rate_hz)
         write_predictions(new, rows, evaluation)
         write_positions(new, rows)
         write_json(new / "results.json", results, RESULTS_VERSION)
+    try:
+        if experiment.benchmark:
+            results["benchmark"] = _benchmark(experiment)
+            with folder.writing() as new:
+                write_json(new / "results.json", results, RESULTS_VERSION)
+    finally:
+        if wandb_run:
+            log_results(wandb_run, results, experiment.out_dir)
     training_runs.remove_checkpoints()
-    if wandb_run:
-        log_results(wandb_run, results, experiment.out_dir)
     return results
+
+
+def _benchmark(experiment: Experiment) -> dict[str, Any]:
+    from relrir_torch.pipeline.benchmark import run_benchmark  # other jobs do without the sound-file packages
+
+    saved = {name: experiment.out_dir / "models" / name for name in experiment.models}
+    try:
+        return run_benchmark(saved, experiment.benchmark_manifest, cache_dir=experiment.cache_dir)
+    except InputError as error:
+        raise InputError(
+            f"the job's models and results are in {experiment.out_dir}, but its benchmark failed: {error}"
+        ) from error
 
 
 def _title(recipe: Recipe) -> str:

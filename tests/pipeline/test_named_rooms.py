@@ -2,13 +2,19 @@
 
 import json
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from relrir_torch.cli.config import compose
+from relrir_torch.cli.train import build_experiment
 from relrir_torch.errors import InputError
 from relrir_torch.models import load_model
+from relrir_torch.pipeline import benchmark
 from relrir_torch.pipeline.named_rooms import named_split
+from relrir_torch.pipeline.run_files import run_folder
+from relrir_torch.pipeline.train import run_experiment
 from tests.pipeline.benchmark.test_benchmark import write_manifest
 
 ROOMS = SimpleNamespace(measured=True, room_names=["a", "b", "big hall", "d", "e"])
@@ -78,3 +84,23 @@ def test_a_sweep_compares_its_jobs_in_real_rooms(relrir, tmp_path):
 
     status, _, error = relrir("train", *words, "estimator=oracle", f"out_dir={tmp_path / 'oracle'}")
     assert status and "the benchmark cannot test ridge" in error and "rows came from" not in error
+
+
+@pytest.mark.parametrize("failure", [InputError("it answered for no recording"), KeyboardInterrupt()])
+def test_a_benchmark_that_fails_costs_the_job_nothing_else(failure, cache_dir, tmp_path, monkeypatch):
+    manifest = write_manifest(tmp_path, [("den", 1, 70)])
+    words = [*SCENE, "room.t60_s=0.15", "n_runs=1", "model=ridge", f"benchmark={manifest}", f"cache_dir={cache_dir}"]
+    experiment = build_experiment(compose("train", words), tmp_path / "job")
+    with (
+        monkeypatch.context() as patched,
+        pytest.raises(type(failure), match="results are in" if failure.args else None),
+    ):
+        patched.setattr(benchmark, "run_benchmark", Mock(side_effect=failure))
+        run_experiment(experiment)
+    kept = json.loads((tmp_path / "job/results.json").read_text())
+    assert "benchmark" not in kept and (tmp_path / "job/predictions.csv").exists() and load_model(tmp_path / "job")
+
+    run_experiment(experiment)
+    whole = json.loads((tmp_path / "job/results.json").read_text())
+    assert whole["relative_error_pct"] == kept["relative_error_pct"] and list(whole["benchmark"]["rooms"]) == ["den"]
+    assert "results.json" in run_folder(tmp_path / "job").finished_files()
