@@ -40,7 +40,8 @@ def answer_alone(
     )
     if room_volume_m3 and VOLUME_COLUMN not in model.columns:
         notes.append(NO_VOLUME_NOTE)
-    ends_m = [*model.interval(rows, predicted_m)[0].tolist(), *ANY_ROOM_M]
+    # A transform of one's own may reach below zero.
+    ends_m = [*model.interval(rows, predicted_m)[0].clip(min=0).tolist(), *ANY_ROOM_M]
     return ModelAnswer(float(predicted_m[0]), (min(ends_m), max(ends_m)), "trained_model", notes)
 
 

@@ -115,6 +115,12 @@ def test_a_model_that_reads_the_onset_or_the_level_says_so(fitted, rows, tmp_pat
     assert "delay" in notes[0] and "level" in notes[1]
 
 
+def test_an_interval_that_is_wider_than_any_room_is_kept_but_not_below_zero(fitted, folder, rows, monkeypatch):
+    monkeypatch.setattr(type(fitted), "interval", lambda *_: np.array([[-1.0, 9.0]]))
+    recording = Recording.from_samples(rows["far"][0], RATE)
+    assert estimate_distance(recording, clock="unknown", model=folder).interval_m == (0, 9)
+
+
 def test_it_goes_through_the_benchmark(folder, cache_dir, tmp_path):
     results = run_benchmark({"alone": folder}, measured_rooms(tmp_path).manifest, cache_dir=cache_dir)
     assert results["models"]["alone"]["first_refusal"] is None and results["relative_error_pct"]["alone"] > 0

@@ -112,7 +112,7 @@ def test_a_study_can_keep_out_of_the_test_rooms(tiny):
 
 def test_domain(run_study):
     figures = run_study("domain")
-    # The lounge is nearly the paper's small room. The trees take it for their own, and answer with an interval that
+    # The lounge is a bare box like the paper's small room. The trees take it for their own, and give an interval that
     # rests on two validation rows. So they are held to their coverage only in the kitchen.
     assert figures["trained"].pop("small room, xgboost")["development"]["coverage_pct"] > 80
     assert (
