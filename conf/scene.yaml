@@ -18,6 +18,7 @@ noise: # recorded noise in the room
   field: null # diffuse (the default) or point
   level_db: null # relative to the far signal; -10 by default
   spread_db: null
+  share: null # of the rows have it; all by default
 decay_fit_db: [-5, -60]
 simulator: builtin # or gpurir
 seed: 0

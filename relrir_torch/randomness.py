@@ -8,6 +8,7 @@ import hashlib
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 # These are SplitMix64's published constants, written as signed integers because torch has no arithmetic on uint64.
@@ -17,6 +18,11 @@ _ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (
 
 def splitmix64(state: torch.Tensor) -> torch.Tensor:
     """Scramble int64 counters into uniformly distributed bits."""
+    if state.device.type == "cpu":  # Most draws are a few numbers, for which NumPy's calls cost far less than torch's.
+        bits = state.numpy().view(np.uint64)
+        for shift, multiplier in _ROUNDS:
+            bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(multiplier % 2**64)
+        return torch.from_numpy(bits.view(np.int64))
     for shift, multiplier in _ROUNDS:
         # torch shifts signed integers arithmetically; the mask makes the shift logical.
         state = (state >> shift).bitwise_and_(2 ** (64 - shift) - 1).bitwise_xor_(state).mul_(multiplier)

@@ -15,3 +15,10 @@ ringing_ms: null
 distortion_db: null
 snr_spread_db: null
 talker_spread_db: null
+tiny_share: null
+rumble_share: null
+hum_share: null
+suppression_share: null
+auto_gain_share: null
+codec_share: null
+spared_share: null

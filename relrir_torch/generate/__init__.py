@@ -1,5 +1,6 @@
 """From a description of rooms, signals and devices to data set rows."""
 
+from relrir_torch.generate.any_sound import AnySound
 from relrir_torch.generate.devices import CONSUMER, Devices
 from relrir_torch.generate.noise import Noise
 from relrir_torch.generate.recipe import Recipe
@@ -17,6 +18,7 @@ __all__ = [
     "CONSUMER",
     "PAPER_ROOMS",
     "RIR_LEAD_TAPS",
+    "AnySound",
     "Devices",
     "EverydayRooms",
     "FixedRoom",

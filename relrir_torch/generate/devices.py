@@ -1,5 +1,6 @@
 """The imperfections of a data set's devices, and drawing them for each row. `simulate` holds their physics."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,9 @@ import torch
 from relrir_torch.audio.clips import VoicedClips
 from relrir_torch.dsp import convolve
 from relrir_torch.errors import require
+from relrir_torch.generate import hardships
 from relrir_torch.generate.rooms.base import RIR_LEAD_TAPS, Scenes, played_rir
+from relrir_torch.generate.some_rows import change_rows
 from relrir_torch.generate.speech import as_clips
 from relrir_torch.identify.drift import MAX_DRIFT
 from relrir_torch.mic_array import MicArray
@@ -34,6 +37,8 @@ _DECAYS_IN_RINGING = 3  # Ringing counts as over when it has fallen to 1/e³, wh
 _RINGING_SHARE = (0.1, 1)  # of `ringing_ms`, for each resonance and for the case
 _DRIVE_RANGE_DB = 30  # The quietest loudspeaker is driven this much less than the loudest.
 _MAX_CONE_BIAS = 0.5
+
+_HARDSHIP_SHARES = ("tiny_share", "rumble_share", "hum_share", "suppression_share", "auto_gain_share", "codec_share")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +66,14 @@ class Devices:
         distortion_db: Those distort too. Their sound's RMS is at most this far below the level that saturates them.
         snr_spread_db: ± each row's SNR.
         talker_spread_db: ± each row's `talker_db`.
+        tiny_share: Share of rows whose loudspeaker is tiny, with a steep low cut at 400-1500 Hz.
+        rumble_share: Share of rows with rumble below 100-300 Hz, from 15 dB under the far signal to 15 dB over it.
+        hum_share: Share of rows with mains hum, from 30 dB under the far signal to 5 dB over it.
+        suppression_share: Share of rows whose wearable suppresses steady noise, by up to 6-20 dB.
+        auto_gain_share: Share of rows whose wearable sets its own gain as it records.
+        codec_share: Share of rows whose far recording went through an imitation of a lossy codec.
+        spared_share: This share of the rows has none of those six, nor a recorded noise that has a share of its own.
+            Their shares still count among all rows, so they meet more often in the rest.
     """
 
     clock_offset_s: float = 0.0
@@ -79,6 +92,13 @@ class Devices:
     snr_spread_db: float | None = None
     talker_spread_db: float | None = None
     talker_reversed: bool | None = None
+    tiny_share: float | None = None
+    rumble_share: float | None = None
+    hum_share: float | None = None
+    suppression_share: float | None = None
+    auto_gain_share: float | None = None
+    codec_share: float | None = None
+    spared_share: float | None = None
 
     def __post_init__(self) -> None:
         limits = {
@@ -95,10 +115,13 @@ class Devices:
             "distortion_db": (-20, 60),
             "snr_spread_db": (0, 60),
             "talker_spread_db": (0, 60),
+            "spared_share": (0, 1),
         }
         for name, (low, high) in limits.items():
             value = getattr(self, name) or 0
             require(low <= value <= high, f"devices.{name} must be {low} to {high:g}, got {value}")
+        for name in _HARDSHIP_SHARES:
+            self.check_share(f"devices.{name}", getattr(self, name))
         require(self.talker_db is None or self.talker_corpus, "devices.talker_db needs a talker_corpus")
         for name in ("talker_spread_db", "talker_reversed"):
             require(self.talker_db is not None or not getattr(self, name), f"devices.{name} needs a talker_db")
@@ -109,6 +132,18 @@ class Devices:
     def aligns(self) -> bool:
         """Whether the recordings are aligned before estimating."""
         return bool(self.clock_offset_s or self.clock_drift_ppm) if self.align is None else self.align
+
+    def check_share(self, name: str, share: float | None) -> None:
+        """Raise unless that share of all rows fits among those that are not spared."""
+        most = round(1 - (self.spared_share or 0), 9)
+        reason = ", which is what devices.spared_share leaves" if self.spared_share else ""
+        require(0 <= (share or 0) <= most, f"{name} must be 0 to {most:g}{reason}, got {share}")
+
+    def suffers(self, draws: Draws, hardship: str, share: float) -> torch.Tensor:
+        """True for that share of all rows, none of which is spared. Shape (batch, 1)."""
+        spared_share = self.spared_share or 0
+        is_hit = draws.uniform(f"has {hardship}") * (1 - spared_share) < share
+        return is_hit & ~draws.chance("is spared", spared_share)
 
     def alter_paths(self, scenes: Scenes, draws: Draws, sample_rate_hz: int, array: MicArray | None = None) -> Scenes:
         """The responses as these devices hear them, which is then what a filter should find."""
@@ -123,6 +158,14 @@ class Devices:
             loudspeaker = _cheap_loudspeakers(draws, self.ringing_ms, sample_rate_hz)
             near = convolve(scenes.near_rir.expand(len(far), -1), loudspeaker)
             scenes, far = replace(scenes, near_rir=near), convolve(far, for_all_mics(loudspeaker, far))
+        if self.tiny_share:
+            is_tiny = self.suffers(draws, "tiny loudspeaker", self.tiny_share)
+
+            def without_bass(rir: torch.Tensor, own: Draws) -> torch.Tensor:
+                return convolve(rir, for_all_mics(hardships.tiny_loudspeakers(own, sample_rate_hz), rir))
+
+            near = change_rows(scenes.near_rir.expand(len(far), -1), is_tiny, draws, without_bass)
+            scenes, far = replace(scenes, near_rir=near), change_rows(far, is_tiny, draws, without_bass)
         if not self.near_played_share:
             return replace(scenes, far_rir=far)
         played = self.near_is_played(draws)
@@ -146,6 +189,19 @@ class Devices:
         drive_db = -self.distortion_db - draws.uniform("drive", 1, 0, _DRIVE_RANGE_DB).float()
         bias = draws.uniform("cone bias", 1, 0, _MAX_CONE_BIAS).float()
         return overdriven(played, 10 ** (drive_db / 20), bias).where(_is_cheap(draws), played)
+
+    def processed(self, far: torch.Tensor, draws: Draws, sample_rate_hz: int) -> torch.Tensor:
+        """A recording, (batch, time) or (batch, mics, time), after the wearable's own processing."""
+        channels = far if far.ndim == 3 else far[:, None]
+        for name, share, stage in (
+            ("suppression", self.suppression_share, hardships.noise_suppressed),
+            ("automatic gain", self.auto_gain_share, hardships.automatically_gained),
+            ("codec", self.codec_share, hardships.coded),
+        ):
+            if share:
+                change = functools.partial(stage, sample_rate_hz=sample_rate_hz)
+                channels = change_rows(channels, self.suffers(draws, name, share), draws, change)
+        return channels if far.ndim == 3 else channels[:, 0]
 
     def gain(self, draws: Draws) -> torch.Tensor:
         """The wearable's gain, shape (batch, 1)."""

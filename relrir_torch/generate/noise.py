@@ -29,12 +29,14 @@ class Noise:
         field: "point" plays it from a random place in each row's room. "diffuse" makes it come from all sides.
         level_db: Its level at the far device, relative to the signal there.
         spread_db: Each row's level is drawn uniformly within ± this.
+        share: The share of the rows that have it. None means all.
     """
 
     corpus: VoicedClips
     field: Literal["diffuse", "point"] = "diffuse"
     level_db: float = -10.0
     spread_db: float = 0.0
+    share: float | None = None
 
     def __post_init__(self) -> None:
         require(self.field in ("diffuse", "point"), f"noise.field must be diffuse or point, got {self.field!r}")

@@ -6,10 +6,12 @@ import torch
 
 from relrir_torch.dsp import convolve_each, delay
 from relrir_torch.errors import InputError
+from relrir_torch.generate import hardships
 from relrir_torch.generate.devices import for_all_mics, random_gain
 from relrir_torch.generate.noise import CLIP_PREFIX, Noise, from_all_sides
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.rooms.base import RIR_LEAD_TAPS, Scenes
+from relrir_torch.generate.some_rows import chosen_rows
 from relrir_torch.generate.speech import join_speech
 from relrir_torch.identify.truth import true_relative_response
 from relrir_torch.pair import MicPair
@@ -52,14 +54,34 @@ def record(recipe: Recipe, rows: torch.Tensor, scenes: Scenes | None = None) -> 
         near = near + to_near * (gain / devices.gain(draws) * ~devices.near_is_played(draws))
         far = far + to_far * for_all_mics(gain, far)
 
+    # A near signal that has no offset is the one played, in a measured room too, and so it holds no noise.
+    has_near_mic = scenes.near_offset_m[:, None] > 0
     if recipe.noise:
-        to_near, to_far, noise_clips = _room_noise(recipe, recipe.noise, scenes, draws, folds)
-        gain = level / _level(to_far) * 10 ** (recipe.noise.level_db / 20)
-        gain *= random_gain(draws, "noise's level", recipe.noise.spread_db)
-        # A near signal that has no offset is the one played, in a measured room too, and so it holds no noise.
-        near = near + to_near * (gain * (scenes.near_offset_m[:, None] > 0))
-        far = far + to_far * for_all_mics(gain, far)
-        clips = ["|".join(filter(None, names)) for names in zip(clips, noise_clips, strict=True)]
+        places, own = torch.arange(len(rows), device=rows.device), draws
+        if recipe.noise.share is not None:
+            places, own = chosen_rows(devices.suffers(draws, "recorded noise", recipe.noise.share), draws)
+        if len(places):
+            to_near, to_far, noise_clips = _room_noise(recipe, recipe.noise, scenes, own, places)
+            gain = level[places] / _level(to_far) * 10 ** (recipe.noise.level_db / 20)
+            gain *= random_gain(own, "noise's level", recipe.noise.spread_db)
+            near = near.index_add(0, places, to_near * (gain * has_near_mic[places]))
+            far = far.index_add(0, places, to_far * for_all_mics(gain, far))
+            added = dict(zip(places.tolist(), noise_clips, strict=True))
+            clips = ["|".join(filter(None, [names, added.get(place)])) for place, names in enumerate(clips)]
+
+    for name, share, drone, level_db in (
+        ("rumble", devices.rumble_share, hardships.rumble, hardships.RUMBLE_DB),
+        ("hum", devices.hum_share, hardships.hum, hardships.HUM_DB),
+    ):
+        if not share:
+            continue
+        places, own = chosen_rows(devices.suffers(draws, name, share), draws)
+        if len(places):
+            to_near, to_far = drone(own, signal.n_samples, rate_hz).unbind(1)
+            gain = level[places] / _level(to_far) * 10 ** (own.uniform(f"{name} level", 1, *level_db).float() / 20)
+            near = near.index_add(0, places, to_near * (gain / devices.gain(own) * has_near_mic[places]))
+            # Its waves are so long that the microphones of an array hear the same.
+            far = far.index_add(0, places, for_all_mics(to_far * gain, far).expand(-1, *far.shape[1:]))
 
     wearable = devices.wearable(draws)
     noise = wearable.coloured(draws.normal("noise", far[0].numel()).reshape(far.shape), rate_hz)
@@ -68,7 +90,7 @@ def record(recipe: Recipe, rows: torch.Tensor, scenes: Scenes | None = None) -> 
     noise *= for_all_mics(level / _level(noise) * 10 ** (-recipe.snr_db / 20) / band_share**0.5, far)
     if devices.snr_spread_db:
         noise *= for_all_mics(random_gain(draws, "snr", devices.snr_spread_db), far)
-    far = wearable.record(far, noise, rate_hz)
+    far = devices.processed(wearable.record(far, noise, rate_hz), draws, rate_hz)
     return SimulatedPairs(MicPair.whole(near, far, rate_hz), scenes, clips)
 
 
@@ -89,17 +111,20 @@ def _talkers_speech(recipe: Recipe, draws: Draws, folds: torch.Tensor, signal_cl
 
 
 def _room_noise(
-    recipe: Recipe, noise: Noise, scenes: Scenes, draws: Draws, folds: torch.Tensor
+    recipe: Recipe, noise: Noise, scenes: Scenes, draws: Draws, places: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor, list[str]]:
-    """The recorded noise as the near and the far microphones pick it up, at any level, and each row's clips of it."""
-    rate_hz = recipe.signal.simulation_rate_hz
+    """The recorded noise as the near and the far microphones pick it up, at any level, and each row's clips of it.
+
+    `draws` are those of the rows that have noise, which are at these `places` (n,) among the `scenes`.
+    """
+    rate_hz, folds = recipe.signal.simulation_rate_hz, recipe.room.folds(draws.rows)
     sound, clips = join_speech(
         noise.corpus, draws, "noise's clips", folds, recipe.signal.n_samples, recipe.room.n_folds
     )
     if noise.field == "point":
         if scenes.other_source is None:
             raise InputError("noise.field=point needs a room whose scenes have an other_source")
-        near, far = _heard(sound, *scenes.other_source("noise source"))
+        near, far = _heard(sound, *(rir[places] for rir in scenes.other_source("noise source")))
     else:
         near, far = from_all_sides(sound, draws, recipe.array.offsets_m() if recipe.array else None, rate_hz)
     marked = ["|".join(CLIP_PREFIX + name for name in names.split("|")) for names in clips]

@@ -33,7 +33,7 @@ from relrir_torch.storage.key import Key, visible_settings
 GENERATOR_VERSION = 1
 MAX_FILTER_TAPS = 2**17
 MIN_DRIFT_S = 2  # Less sound shows no drift, so only devices that share a clock may play less.
-_MOUTH: dict[str, Any] = {"near_played_share": 0.0, "ringing_ms": None, "distortion_db": None}
+_MOUTH: dict[str, Any] = {"near_played_share": 0.0, "ringing_ms": None, "distortion_db": None, "tiny_share": None}
 log = logging.getLogger(__name__)
 
 
@@ -116,11 +116,16 @@ class Recipe:
             "an interfering talker needs a simulated room and an audible signal",
         )
         require(
+            not (self.devices.codec_share and self.signal.ultrasonic),
+            "devices.codec_share needs an audible signal, since the codec keeps nothing above 8 kHz",
+        )
+        require(
             self.is_simulated or (self.devices, self.snr_db) == (Devices(), Recipe.snr_db),
             "devices and snr_db would do nothing, since recorded pairs are used as they are",
         )
         if self.noise:
             self.noise.check(self.room, self.signal)
+            self.devices.check_share("noise.share", self.noise.share)
         check_apart(self.corpora)
 
     @property

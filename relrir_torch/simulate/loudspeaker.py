@@ -36,6 +36,19 @@ def loudspeaker_response(
     return torch.fft.irfft(with_real_ends(spectrum))[:, :n_taps]
 
 
+def steep_low_cut(low_cut_hz: torch.Tensor, sample_rate_hz: int) -> torch.Tensor:
+    """The taps (batch, taps) of sixth-order Butterworth high-pass filters with these corners (batch, 1)."""
+    n_taps = round(_RESPONSE_S * sample_rate_hz)
+    # By the bilinear transform, s = rise / fall. An analogue response would not be causal once it is sampled.
+    angle = math.pi * torch.fft.rfftfreq(2 * n_taps, device=low_cut_hz.device)
+    rise, fall = 1j * angle.sin(), angle.cos() * (math.pi * low_cut_hz / sample_rate_hz).tan()
+    spectrum = torch.ones_like(rise)
+    for pole_deg in (15, 45, 75):
+        damping = 2 * math.cos(math.radians(pole_deg))
+        spectrum = spectrum * rise * rise / (rise * rise + damping * rise * fall + fall * fall)
+    return torch.fft.irfft(with_real_ends(spectrum))[:, :n_taps]
+
+
 def overdriven(sound: torch.Tensor, drive: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
     """`sound` (batch, time) from a cone that saturates.
 

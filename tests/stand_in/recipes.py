@@ -26,6 +26,9 @@ RECIPES = {
     "random": "room=random estimator=wiener",
     "furnished": "room=furnished estimator=wiener",
     "everyday": "room=everyday room.bare_share=0.5 signal=varied signal.shortest_s=1 devices=everyday estimator=wiener",
+    # Least squares would magnify rounding in the bands where nothing is played, so it is kept short and regularised.
+    "anything": "room=anything signal=anything signal.shortest_s=1 devices=anything noise.field=diffuse "
+    "noise.share=0.3 estimator=wiener estimator.regularisation=0.1 estimator.n_taps=2048",
     "measured": "room=measured estimator=wiener",
     "consumer": "devices=consumer estimator=wiener",
     "consumer-inaudible": "devices=consumer signal=inaudible estimator=wiener",

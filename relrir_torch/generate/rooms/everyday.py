@@ -19,8 +19,8 @@ from relrir_torch.generate.rooms.everyday_devices import (
     nearby_echoes,
     plain_device,
 )
-from relrir_torch.generate.rooms.everyday_furnishing import draw_furnishing
-from relrir_torch.generate.rooms.layout import Layout
+from relrir_torch.generate.rooms.everyday_furnishing import as_dry_halls, draw_furnishing
+from relrir_torch.generate.rooms.layout import CLEARANCE_M, Layout
 from relrir_torch.generate.rooms.random import MARGIN_M, DrawnRooms, RandomRooms, Range
 from relrir_torch.mic_array import MicArray
 from relrir_torch.randomness import Draws
@@ -42,6 +42,9 @@ _ASPECT = (1, 2)  # The length is this many times the width.
 _CORRIDOR_SHARE = 0.08  # This share of the rooms are corridors or stairways.
 _CORRIDOR_ASPECT = (2, 7)  # A corridor's length is this many times its width.
 _MIN_WIDTH_M = 1.4
+_HALL_VOLUME_M3 = (150, 2000)  # Dry halls range from classrooms to lecture halls and open offices.
+_HALL_HEIGHT_M = (2.6, 3.4)  # This is the height of the smallest.
+_HALL_HEIGHT_POWER = (0.0, 0.25)  # An open office is no higher for being large, but a lecture hall is.
 
 # Where the devices are.
 _SPEAKER_HEIGHT_M = (0.7, 1.8)  # The mean of two draws, since most are at the height of someone who sits.
@@ -53,11 +56,15 @@ _WALL_GAP_M = (0.05, 0.5)  # A loudspeaker against a wall leaves this gap.
 _DISTANCE_M_LOG_NORMAL = (1.8, 0.6)  # Most wearers are across a table or a room of the median volume.
 _DISTANCE_POWER = 0.15  # The usual distance grows with this power of the volume.
 _ANY_DISTANCE_SHARE = 0.15  # This share of the wearers are at any distance in the range.
+_LEAST_SPREAD_DISTANCE_M = 0.3
+_SPREAD_REACH = 0.9  # Spread distances reach this share of the room's length.
+_SPREAD_FAR_SHARE = 0.2  # Few rooms hold long distances, so this share is drawn from the far half of the reach.
 _HEIGHT_DIFFERENCE_M = (0.03, 0.6)  # The spread of the wearable's height around the loudspeaker's.
 _WEARABLE_MARGIN_M = 0.1
 _CANDIDATES = 64  # This many places are drawn for the wearable, and the first that is inside the room is taken.
 _BEARINGS = 8  # This many of the wearable's candidate places share a distance.
 _NEAR_OFFSET_M = (0.015, 0.12)  # The near microphone is this far above the loudspeaker, or half as far as the wearable.
+_LOOSE_OFFSET_M = (0.12, 0.5)  # A loose one is this far away in any direction, or again half as far as the wearable.
 
 # What objects within a hand's width add to the sound, relative to it.
 _BODY_ECHOES_DB = (-45.0, -5.0)  # to all that reaches the wearable
@@ -77,11 +84,18 @@ class EverydayRooms(DrawnRooms):
         volume_m3: The least and the most. Most rooms have 30 to 300 m³, as far as that allows.
         distance_m: Likewise for the wearable's distance, which is mostly 0.8 to 4 m.
         bare_share: This share of the rooms are the empty shoeboxes of `RandomRooms` instead, with its own ranges.
+            The next three are shares of the rest.
+        dry_hall_share: This share of the rooms are large and dry, with an absorbent ceiling and rows of desks.
+        spread_distance_share: In this share of the rows, the distance favours no value from 0.3 m to the far wall.
+        loose_near_share: In this share of the rooms, the near microphone lies 12 to 50 cm from the loudspeaker.
     """
 
     volume_m3: Range = (8.0, 8000.0)
     distance_m: Range = (0.05, 12.0)
     bare_share: float | None = None
+    dry_hall_share: float | None = None
+    spread_distance_share: float | None = None
+    loose_near_share: float | None = None
 
     @property
     def filter_s(self) -> float:
@@ -104,7 +118,19 @@ class EverydayRooms(DrawnRooms):
         )
         require(0.02 <= self.distance_m[0] <= 0.5, "room.distance_m must start at 0.02 to 0.5 m")
         require(self.distance_m[1] <= 30, "room.distance_m must end at 30 m or less")
-        require(0 <= (self.bare_share or 0) <= 1, f"room.bare_share must be 0 to 1, got {self.bare_share}")
+        for name in ("bare_share", "dry_hall_share", "spread_distance_share", "loose_near_share"):
+            require(0 <= (getattr(self, name) or 0) <= 1, f"room.{name} must be 0 to 1, got {getattr(self, name)}")
+        require(
+            not self.dry_hall_share or self._hall_volume_m3[0] <= self._hall_volume_m3[1],
+            f"room.dry_hall_share needs room.volume_m3 to include some of {_HALL_VOLUME_M3[0]} to {_HALL_VOLUME_M3[1]}",
+        )
+
+    @property
+    def _hall_volume_m3(self) -> Range:
+        return max(_HALL_VOLUME_M3[0], self.volume_m3[0]), min(_HALL_VOLUME_M3[1], self.volume_m3[1])
+
+    def _is_dry_hall(self, rooms: Draws) -> torch.Tensor:
+        return rooms.chance("is dry hall", self.dry_hall_share or 0)
 
     def volumes_m3(self, draws: Draws) -> torch.Tensor:
         return self._bare_rooms.volumes_m3(draws).where(
@@ -138,8 +164,17 @@ class EverydayRooms(DrawnRooms):
         distance_m = (wearer_m - speaker_m).norm(dim=-1, keepdim=True)
         mic_height_m = rooms.log_uniform("near offset", 1, *_NEAR_OFFSET_M).minimum(distance_m / 2)
         speaker_mic_m = speaker_m + mic_height_m * speaker_m.new_tensor([0, 0, 1])
+        near_offset_m, near_beaming = mic_height_m, torch.zeros_like(mic_height_m)
+        if self.loose_near_share and not source:
+            is_loose = rooms.chance("near is loose", self.loose_near_share)
+            loose_offset_m = rooms.log_uniform("loose offset", 1, *_LOOSE_OFFSET_M).minimum(distance_m / 2)
+            speaker_mic_m = _beside_m(rooms, size_m, speaker_m, loose_offset_m).where(is_loose, speaker_mic_m)
+            near_offset_m = loose_offset_m.where(is_loose, near_offset_m)
+            near_beaming = is_loose * loose_offset_m / _LOOSE_OFFSET_M[1]
         layout = Layout.draw(draws, size_m, speaker_m, speaker_mic_m, wearer_m, array, source)
         room = draw_furnishing(rooms, size_m, speaker_m, bands_hz)
+        if self.dry_hall_share:
+            room = as_dry_halls(room, self._is_dry_hall(rooms), rooms, speaker_m)
 
         near_mic = plain_device(layout.near_m, len(bands_hz))
         case, body = (rooms, "case", _CASE_ECHOES_DB), (draws, "body", _BODY_ECHOES_DB)
@@ -149,7 +184,8 @@ class EverydayRooms(DrawnRooms):
             near_echoes, far_echoes = body, case
         else:
             emitter = draw_loudspeaker(rooms, draws, speaker_m, layout.far.position_m, room.frequency_hz)
-            near_emitter = replace(emitter, back_db=near_mic.back_db)  # So close to it, no beam has formed yet.
+            # Right at the loudspeaker no beam has formed yet. A loose microphone meets more, the further it is.
+            near_emitter = replace(emitter, back_db=emitter.back_db * near_beaming)
             far_mic = draw_wearable(draws, layout.far, speaker_m, room.frequency_hz)
             near_echoes, far_echoes = case, body
         n_taps = RIR_LEAD_TAPS + round(self.filter_s * sample_rate_hz)
@@ -174,8 +210,8 @@ class EverydayRooms(DrawnRooms):
             convolve(far, nearby_echoes(*far_echoes, sample_rate_hz, layout)),
             room.t60_s,
         )
-        # The height that was drawn is exact, whereas the difference of two positions is rounded.
-        near_offset_m = scenes.near_offset_m if layout.is_voice else mic_height_m[:, 0]
+        # The offset that was drawn is exact, whereas the difference of two positions is rounded.
+        near_offset_m = scenes.near_offset_m if layout.is_voice else near_offset_m[:, 0]
         return replace(scenes, near_offset_m=near_offset_m, room_id=rooms.rows, other_source=other_source)
 
     def _size_m(self, rooms: Draws) -> torch.Tensor:
@@ -184,9 +220,15 @@ class EverydayRooms(DrawnRooms):
         volume_m3 = _mostly(usual_m3, rooms, "volume", self.volume_m3, _ANY_VOLUME_SHARE)
         growth = (volume_m3 / _VOLUME_M3_LOG_NORMAL[0]) ** rooms.uniform("height power", 1, *_HEIGHT_POWER)
         height_m = (rooms.log_normal("height", 1, *_HEIGHT_M_LOG_NORMAL) * growth).clamp_min(_MIN_HEIGHT_M)
+        is_corridor = rooms.chance("is corridor", _CORRIDOR_SHARE)
+        if self.dry_hall_share:
+            is_hall, hall_m3 = self._is_dry_hall(rooms), rooms.log_uniform("hall volume", 1, *self._hall_volume_m3)
+            growth = (hall_m3 / _HALL_VOLUME_M3[0]) ** rooms.uniform("hall height power", 1, *_HALL_HEIGHT_POWER)
+            height_m = (rooms.uniform("hall height", 1, *_HALL_HEIGHT_M) * growth).where(is_hall, height_m)
+            volume_m3, is_corridor = hall_m3.where(is_hall, volume_m3), is_corridor & ~is_hall
         height_m = height_m.minimum(volume_m3 / _MIN_WIDTH_M**2)
         corridor, usual = rooms.log_uniform("corridor", 1, *_CORRIDOR_ASPECT), rooms.log_uniform("aspect", 1, *_ASPECT)
-        aspect = corridor.where(rooms.chance("is corridor", _CORRIDOR_SHARE), usual)
+        aspect = corridor.where(is_corridor, usual)
         width_m = (volume_m3 / height_m / aspect).sqrt().clamp_min(_MIN_WIDTH_M)
         return torch.cat([volume_m3 / height_m / width_m, width_m, height_m], -1)
 
@@ -195,6 +237,9 @@ class EverydayRooms(DrawnRooms):
         growth = (size_m.prod(-1, keepdim=True) / _VOLUME_M3_LOG_NORMAL[0]) ** _DISTANCE_POWER
         usual_m = growth * draws.log_normal("distance", _CANDIDATES, *_DISTANCE_M_LOG_NORMAL)
         distance_m = _mostly(usual_m, draws, "distance", self.distance_m, _ANY_DISTANCE_SHARE)
+        if self.spread_distance_share:
+            is_spread = draws.chance("distance is spread", self.spread_distance_share)
+            distance_m = self._spread_distances_m(draws, size_m).where(is_spread, distance_m)
         # Several bearings are tried at each distance, since people stand where there is room.
         distance_m = distance_m[:, ::_BEARINGS].repeat_interleave(_BEARINGS, -1)
         bearing = draws.uniform("bearing", _CANDIDATES, 0, 2 * math.pi)
@@ -208,6 +253,22 @@ class EverydayRooms(DrawnRooms):
         is_inside = ((places_m >= _WEARABLE_MARGIN_M) & (places_m <= size_m[:, None] - _WEARABLE_MARGIN_M)).all(-1)
         is_inside[:, -1] = True
         return places_m[torch.arange(len(places_m), device=places_m.device), is_inside.byte().argmax(-1)]
+
+    def _spread_distances_m(self, draws: Draws, size_m: torch.Tensor) -> torch.Tensor:
+        """Candidates (batch, candidates) whose logarithms are about uniform over all rooms together."""
+        reach_m = _SPREAD_REACH * size_m[:, :1]
+        most_m = reach_m.clamp(*self.distance_m)
+        least_m = (most_m / 2).where(draws.chance("is far", _SPREAD_FAR_SHARE), _LEAST_SPREAD_DISTANCE_M)
+        least_m = least_m.clamp(*self.distance_m)
+        return least_m * (most_m / least_m) ** draws.uniform("spread distance", _CANDIDATES)
+
+
+def _beside_m(rooms: Draws, size_m: torch.Tensor, speaker_m: torch.Tensor, offset_m: torch.Tensor) -> torch.Tensor:
+    """A place `offset_m` (batch, 1) from the loudspeaker and no lower, unless a wall or the ceiling mirrors it."""
+    step_m = offset_m * rooms.direction("loose direction")
+    step_m[:, 2] = step_m[:, 2].abs()
+    is_inside = (speaker_m + step_m >= CLEARANCE_M) & (speaker_m + step_m <= size_m - CLEARANCE_M)
+    return speaker_m + step_m.where(is_inside, -step_m)
 
 
 def _obstructed(
