@@ -217,7 +217,13 @@ def test_a_job_names_its_noise_and_talker_and_a_saved_model_is_tested_on_other_n
     )
     results = json.loads((tmp_path / "a" / "results.json").read_text())
     assert status == 0 and hiss.description in output and "folder talker (10 clips" in results["talker"]["corpus"]
-    assert results["noise"] == {"corpus": hiss.description, "field": "diffuse", "level_db": -10, "spread_db": 0}
+    assert results["noise"] == {
+        "corpus": hiss.description,
+        "field": "diffuse",
+        "level_db": -10,
+        "spread_db": 0,
+        "share": None,
+    }
     assert relrir("train", *words, f"pretrained={tmp_path / 'a/models/nearest'}", f"out_dir={tmp_path / 'b'}")[0] == 0
     first, second = (load_run(tmp_path / name, ["fold", "clips"]).load() for name in "ab")
     learnt, tested = (set("|".join(clips).split("|")) for clips in (first["clips"][first["fold"] > 0], second["clips"]))
