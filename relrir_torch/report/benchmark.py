@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from relrir_torch.report.tables import latex_text, text_table
+from relrir_torch.report.tables import LATEX_FIT_WIDTH, latex_text, text_table
 
 Figures = dict[str, Any]
 GIVEN = {"nothing": "told nothing", "volume": "told the volume", "one_position": "given one position"}
@@ -132,15 +132,16 @@ def main_table_text(figures: Figures) -> str:
 
 
 def benchmark_latex(figures: Figures) -> str:
-    """The main table, to `\\input` into a document that loads booktabs."""
+    """The main table, to `\\input` into a document that loads booktabs and graphicx."""
     rooms = "rooms other than its public ones" if figures["manifest"] else "its public rooms"
     title = f"The real-room benchmark, version {figures['benchmark_version']}, in {rooms}, with {sound_text(figures)}."
     caption = " ".join([title, *_notes(figures)])
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs} and \usepackage{graphicx}.",
         r"\begin{table*}",
         r"\centering\small",
         rf"\caption{{{latex_text(caption)}}}",
+        LATEX_FIT_WIDTH,
         r"\begin{tabular}{lrrrrrrr}",
         r"\toprule",
         "".join(rf" & \multicolumn{{2}}{{c}}{{{text.capitalize()}}}" for text in GIVEN.values()) + r" & \\",
@@ -149,4 +150,4 @@ def benchmark_latex(figures: Figures) -> str:
     for split in figures["table"]:
         lines += [r"\midrule", rf"\multicolumn{{8}}{{l}}{{\emph{{{_split_title(figures, split)}}}}} \\"]
         lines += [" & ".join(map(latex_text, row)) + r" \\" for row in _split_rows(figures, split, "--")]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table*}", ""])

@@ -5,7 +5,7 @@ from typing import Any
 from relrir_torch.report.benchmark import main_table_text
 from relrir_torch.report.comparison import FIRST_MODEL, NPM, SIGNIFICANCE, ComparedJob, Comparison, Score, listed
 from relrir_torch.report.names import LABELS, method_name, setting_label, told_text
-from relrir_torch.report.tables import latex_text, text_table
+from relrir_torch.report.tables import LATEX_FIT_WIDTH, latex_text, text_table
 
 _MAX_SETTINGS_BESIDE_SCORES = 3  # More would make the terminal's lines too long, and get a table of their own.
 
@@ -161,7 +161,7 @@ def latex_table(comparison: Comparison) -> str:
             r"\begin{table*}",
             r"\centering",
             rf"\caption{{{caption}}}",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            LATEX_FIT_WIDTH,
             rf"\begin{{tabular}}{{{'l' * len(settings)}{'r' * (len(figures) + 1)}}}",
             r"\toprule",
             *lines,

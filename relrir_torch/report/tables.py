@@ -9,12 +9,21 @@ from typing import Any
 from relrir_torch.storage import atomic_path
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+# pdfLaTeX stops at a Greek letter in text. These are all that it has a name for.
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
 _LATEX_ESCAPES = str.maketrans(
     {each: f"\\{each}" for each in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " ", "\r": " "}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-    | {"μ": r"$\mu$", "α": r"$\alpha$", "³": "$^3$", "°": r"$^\circ$"}
+    | {"³": "$^3$", "°": r"$^\circ$"}
+    | {letter: f"$\\{name}$" for letter, name in zip(_GREEK, _GREEK_NAMES.split(), strict=True)}
 )
+# Opens a group that shrinks its tabular if that is wider than the page. It needs graphicx.
+LATEX_FIT_WIDTH = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
