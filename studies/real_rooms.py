@@ -36,12 +36,11 @@ def real_rooms(context: Context) -> Figures:
     models: dict[str, Path | Entrant] = {}
     simulated = {}
     for job in JOBS:
-        overrides = job_overrides(context, job)
-        folder = _trained(context, job, overrides)
+        folder = job_folder(context, job)
         results = read_json(folder / "results.json", RESULTS_VERSION)
         models |= {name: folder / "models" / name for name in results["models"]}
         simulated[job] = {
-            "command": train_command(overrides),
+            "command": train_command(job_overrides(context, job)),
             "n_tested": results["n_tested"],
             "relative_error_pct": {name: error["mean"] for name, error in results["relative_error_pct"].items()},
             "interval": results["interval"],
@@ -60,8 +59,9 @@ def job_overrides(context: Context, job: str) -> str:
     return f"{SCENE} {context.sized(SIZE)} n_runs=1 seed=1 logger=none {JOBS[job]}"
 
 
-def _trained(context: Context, job: str, overrides: str) -> Path:
-    """The job's folder. One that the user has trained must have the study's rows and models."""
+def job_folder(context: Context, job: str) -> Path:
+    """The finished job. One that the user has trained must have the study's rows and models."""
+    overrides = job_overrides(context, job)
     if context.trained_dir is None:
         return context.train(overrides)[1]
     folder, experiment = context.trained_dir / job, context.experiment(overrides)

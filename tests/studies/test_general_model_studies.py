@@ -17,7 +17,7 @@ from studies.context import Size, train_command
 from studies.general_rows import measured_rows
 from studies.general_scale import best_factor, general_scale
 from studies.general_training import training_overrides
-from studies.real_rooms import job_overrides, real_rooms
+from studies.real_rooms import job_folder, real_rooms
 from tests.scenes import RATE, hear, noise
 from tests.studies.known import ROOMS, as_published, error_pct, published, write_manifest
 
@@ -71,7 +71,9 @@ def test_real_rooms(run_study, tiny, tmp_path):
     errors_pct = [table["test"]["nothing"]["general"]["error_pct"] for table in figures["general_by_sound"].values()]
     assert len(set(errors_pct)) == 4
 
-    (tmp_path / "responses").symlink_to(tiny.train(job_overrides(tiny, "waveform"))[1])
+    for job in ("responses", "waveform"):
+        (tmp_path / job).symlink_to(job_folder(tiny, "waveform"))
+    assert job_folder(replace(tiny, trained_dir=tmp_path), "waveform") == tmp_path / "waveform"
     with pytest.raises(InputError, match="responses is not the result of"):
         real_rooms(replace(tiny, trained_dir=tmp_path))
 
