@@ -46,7 +46,7 @@ def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
     is_sweep = not {"-m", "--multirun", "hydra.mode=MULTIRUN"}.isdisjoint(sys.argv)
     with one_line_errors():
         sys.argv[1:] = [quoted_where_needed(word, is_sweep) for word in with_listed_array(sys.argv[1:])]
-    known_keys = set(compose(config_name))
+    known_keys = _top_level_keys(config_name)
 
     @functools.wraps(task)
     def job(config: DictConfig) -> object:
@@ -61,7 +61,12 @@ def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
         hydra.main(str(CONF_DIR), config_name, version_base="1.3")(job)()
 
 
-def _check_keys(config: DictConfig, known_keys: set[str]) -> None:
+@functools.cache
+def _top_level_keys(config_name: str) -> frozenset[str]:
+    return frozenset(compose(config_name))
+
+
+def _check_keys(config: DictConfig, known_keys: frozenset[str]) -> None:
     """Hydra lets `+key=value` add anything, which would be recorded as if it had been used."""
     unresolved, keys = str(OmegaConf.to_container(config)), set(map(str, config))
     for key in keys - known_keys:

@@ -1,5 +1,6 @@
 """The software and hardware behind a result."""
 
+import functools
 import platform
 from importlib import metadata
 from pathlib import Path
@@ -22,9 +23,13 @@ _PACKAGES = (
 
 def versions() -> dict[str, str]:
     """Python's version and those of the packages that affect results."""
-    installed = {each.name: each.version for each in metadata.distributions()}
-    chosen = {name: version for name, version in sorted(installed.items()) if name.startswith(_PACKAGES)}
-    return {"python": platform.python_version(), **chosen}
+    return {"python": platform.python_version(), **_package_versions()}
+
+
+@functools.cache  # Reading every package's metadata is slow, and an upgrade does not change a running program.
+def _package_versions() -> dict[str, str]:
+    chosen = {each.name: each.version for each in metadata.distributions() if each.name.startswith(_PACKAGES)}
+    return dict(sorted(chosen.items()))
 
 
 def hardware(device: torch.device | str = "cpu") -> str:
