@@ -11,6 +11,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 import pytest
 import torch
 
+from tests import warm_python
+
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
@@ -50,6 +52,19 @@ def corpus(cache_dir):
     from relrir_torch.audio.corpus import load_corpus
 
     return load_corpus(None, cache_dir)
+
+
+@pytest.fixture(scope="session")
+def python(cache_dir):
+    """Run a script in a new process that has the large libraries already."""
+    with warm_python.started() as run:
+        yield run
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Figures are built, but their files stay empty. Rendering takes a third of a tiny job's time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path: Path(path).touch())
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Every recipe of docs/extending.md, from an installed wheel in another folder."""
 
+import compileall
 import json
-import os
 import re
 import shlex
 import shutil
@@ -11,6 +11,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from tests.scenes import TINY
 
 ROOT = Path(__file__).parents[1]
 SECTIONS = (ROOT / "docs/extending.md").read_text(encoding="utf-8").split("\n## ")
@@ -36,22 +38,34 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     subprocess.run([sys.executable, "-m", "build", "-nw", "-o", folder, ROOT], check=True, capture_output=True)
     zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
+    compileall.compile_dir(folder / "site", quiet=1)  # as pip does
     return folder / "site"
 
 
-def relrir(site, folder, *commands):
-    command = [sys.executable, "-P", "-c", PROGRAM, json.dumps(commands)]
-    return subprocess.run(
-        command, cwd=folder, env=os.environ | {"PYTHONPATH": str(site)}, capture_output=True, text=True
-    )
+@pytest.fixture(scope="module")
+def installed(site, python):
+    """Run commands of the wheel's `relrir` in a folder, all in one new process."""
+    script = site.with_name("relrir.py")
+    script.write_text(PROGRAM)
+    return lambda folder, *commands: python(script, json.dumps(commands), cwd=folder, env={"PYTHONPATH": site})
 
 
 @pytest.fixture(scope="module")
-def sounds(site, tmp_path_factory):
+def sounds(installed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sounds")
-    run = relrir(site, folder, ["demo", "--clock", "unknown", "--out", "."])
+    run = installed(folder, ["demo", "--clock", "unknown", "--out", "."])
     assert run.returncode == 0, run.stderr
     return folder
+
+
+def test_the_wheel_trains_from_any_folder(site, tmp_path):
+    code = (
+        f"import sys; sys.path.insert(0, {str(site)!r}); from relrir_torch.cli import config, main;"
+        f"assert config.CONF_DIR.resolve().is_relative_to({str(site.resolve())!r});"
+        f"main.main(['train', 'signal=speech', *{TINY.split()}]); main.main(['demo', '--clock', 'unknown'])"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert "general_model" in output and len(list(tmp_path.glob("outputs/*/results.json"))) == 1
 
 
 def test_the_page_has_a_recipe_for_each_kind():
@@ -68,21 +82,21 @@ def written_recipe(tmp_path, title):
     return [shlex.split(line)[1:] for line in re.findall(r"^relrir .*", RECIPES[title], re.M)]
 
 
-def test_a_target_of_ones_own_is_learnt_and_travels_with_its_model(site, tmp_path):
+def test_a_target_of_ones_own_is_learnt_and_travels_with_its_model(installed, tmp_path):
     quick = [*SMALL, "estimator=wiener", "room.t60_s=[0.2,0.4]"]
     train, elsewhere = written_recipe(tmp_path, "A target")
-    run = relrir(site, tmp_path, [*train, *quick])
+    run = installed(tmp_path, [*train, *quick])
     assert run.returncode == 0 and "mean error (cm)" in run.stdout, run.stderr
     errors = json.loads((tmp_path / "critical/results.json").read_text())["error"]
     assert errors["xgboost"]["mean"] < 0.8 * errors["constant"]["mean"]
-    run = relrir(site, tmp_path, [*elsewhere, *SMALL, "n_positions=20"])
+    run = installed(tmp_path, [*elsewhere, *SMALL, "n_positions=20"])
     assert run.returncode == 0 and "target my_target.CriticalDistance" in run.stdout, run.stderr
 
 
-def test_an_array_of_ones_own_finds_the_direction_in_a_room_of_ones_own(site, tmp_path):
+def test_an_array_of_ones_own_finds_the_direction_in_a_room_of_ones_own(installed, tmp_path):
     written_recipe(tmp_path, "A room")
     (train,) = written_recipe(tmp_path, "An array")
-    run = relrir(site, tmp_path, [*train, "room=corridor", *SMALL, "n_positions=100", "estimator=wiener"])
+    run = installed(tmp_path, [*train, "room=corridor", *SMALL, "n_positions=100", "estimator=wiener"])
     assert run.returncode == 0, run.stderr
     errors_deg = json.loads((tmp_path / "triangle/results.json").read_text())["error"]
     assert (
@@ -91,12 +105,12 @@ def test_an_array_of_ones_own_finds_the_direction_in_a_room_of_ones_own(site, tm
 
 
 @pytest.mark.parametrize("title", [title for title in RECIPES if title not in ("A target", "An array")])
-def test_a_recipe_trains_saves_and_estimates(site, sounds, tmp_path, title):
+def test_a_recipe_trains_saves_and_estimates(installed, sounds, tmp_path, title):
     shutil.copytree(sounds, tmp_path, dirs_exist_ok=True)
     train, estimate = written_recipe(tmp_path, title)
     quick = [*SMALL, *([] if "estimator=ratio" in train else ["estimator=wiener"])]
     quick += ["room.t60_s=[0.2,0.3]"] * ("room=random" in train)
-    run = relrir(site, tmp_path, [*train, *quick])
+    run = installed(tmp_path, [*train, *quick])
     assert run.returncode == 0, run.stderr
     (results,) = (json.loads(path.read_text()) for path in tmp_path.glob("*/results.json"))
     (model_pct, *_, mean_pct) = (error["mean"] for error in results["relative_error_pct"].values())
@@ -104,7 +118,7 @@ def test_a_recipe_trains_saves_and_estimates(site, sounds, tmp_path, title):
 
     # A new process has not imported the user's module, and a refusal does not import it either.
     without_import = [estimate[:-2]] * ("--import" in estimate)
-    run = relrir(site, tmp_path, *without_import, [*estimate, "--json"])
+    run = installed(tmp_path, *without_import, [*estimate, "--json"])
     assert run.returncode == 0, run.stderr
     assert 0.5 < json.loads(run.stdout)["distance_m"] < 10
     if without_import:

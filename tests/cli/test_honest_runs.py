@@ -27,6 +27,8 @@ from relrir_torch.ranging import estimate_distance
 from relrir_torch.report.tables import write_csv
 from tests.scenes import RATE, SPEAKER_M, TINY, at_distance, hear, noise, responses, tiny_recipe
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 ROOT = Path(__file__).parents[2]
 SCENE = [*TINY.split()[:-1], "estimator=wiener"]
 SHOWN = []  # ("learnt" or "asked", rows), in order

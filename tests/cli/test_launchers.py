@@ -132,11 +132,11 @@ def test_a_sweeps_jobs_generate_on_a_free_gpu(machine, start_job, relrir, tmp_pa
     assert used == ["cuda:1", "cuda:1"]
 
 
-def test_the_slurm_recipe_asks_for_time_cores_memory_and_a_gpu(program, tmp_path):
+def test_the_slurm_recipe_asks_for_time_cores_memory_and_a_gpu(python, program, tmp_path):
     program("srun", "exit 1")
     program("sbatch", f'cp "$1" "{tmp_path}/submitted.sh"; exit 1')
     words = "-m", "hydra/launcher=slurm", "hydra.launcher.partition=long", *TINY.split(), f"out_dir={tmp_path}"
-    run = subprocess.run([sys.executable, ROOT / "scripts/train.py", *words], capture_output=True, text=True)
+    run = python(ROOT / "scripts/train.py", *words)
     assert (tmp_path / "submitted.sh").exists(), run.stderr
     lines = (tmp_path / "submitted.sh").read_text().splitlines()
     options = "time=480", "cpus-per-task=8", "mem=32GB", "gpus-per-node=1", "partition=long"

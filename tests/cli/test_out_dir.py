@@ -3,8 +3,6 @@
 import csv
 import json
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +10,8 @@ import pytest
 from relrir_torch.models import ProfileRidge, load_model
 from relrir_torch.pipeline.run_files import run_folder
 from tests.scenes import TINY
+
+pytestmark = pytest.mark.usefixtures("unrendered")
 
 ROOT = Path(__file__).parents[2]
 SCENE = [*TINY.split()[:-1], "estimator=wiener"]
@@ -114,16 +114,15 @@ lightning.LossTask.training_step = signalled
 """
 
 
-def run_script(folder, code, *words):
+def run_script(python, folder, code, *words):
     (folder / "script.py").write_text(code)
-    command = [sys.executable, folder / "script.py", *words, f"out_dir={folder / 'out'}"]
-    return subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    return python(folder / "script.py", *words, f"out_dir={folder / 'out'}", cwd=ROOT)
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
-def test_a_sweep_stopped_in_training_fails_keeps_its_work_and_lists_the_rest(tmp_path, number, status):
+def test_a_sweep_stopped_in_training_fails_keeps_its_work_and_lists_the_rest(python, tmp_path, number, status):
     code = SIGNALLED.format(int(number)) + "from relrir_torch.cli.train import main; main()"
-    run = run_script(tmp_path, code, "-m", *SCENE, "model=[ridge,dnn]", "model.dnn.max_epochs=2", "seed=0,1,2")
+    run = run_script(python, tmp_path, code, "-m", *SCENE, "model=[ridge,dnn]", "model.dnn.max_epochs=2", "seed=0,1,2")
     assert run.returncode == status and "Traceback" not in run.stderr, run.stderr
     jobs = list(csv.DictReader((tmp_path / "out/comparison.csv").read_text().splitlines()))
     assert [(job["seed"], job["failure"]) for job in jobs] == [
@@ -136,10 +135,10 @@ def test_a_sweep_stopped_in_training_fails_keeps_its_work_and_lists_the_rest(tmp
     assert {"config.yaml", "models/ridge/model.json"} <= kept and "results.json" not in kept
 
 
-def test_sigterm_in_training_ends_a_python_program_with_its_status(tmp_path):
+def test_sigterm_in_training_ends_a_python_program_with_its_status(python, tmp_path):
     code = SIGNALLED.format(int(signal.SIGTERM)) + (
         "import numpy as np; from relrir_torch.models import DenseNetwork\n"
         "rows = {name: np.arange(1.0, 41) for name in (*DenseNetwork().features, 'distance_m')}\n"
         "DenseNetwork().fit(rows, rows)"
     )
-    assert run_script(tmp_path, code).returncode == 143
+    assert run_script(python, tmp_path, code).returncode == 143

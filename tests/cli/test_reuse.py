@@ -4,14 +4,12 @@ import csv
 import json
 import os
 import re
-import subprocess
 import sys
 import threading
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from matplotlib.figure import Figure
 
 from relrir_torch.cli.config import compose
 from relrir_torch.cli.train import build_experiment
@@ -55,7 +53,7 @@ class Mine(pl.Callback):
 
 
 @pytest.fixture
-def sweep(relrir, tmp_path, monkeypatch):
+def sweep(relrir, tmp_path, monkeypatch, unrendered):
     """Run `train` beside a user's files, which it imports anew as a new process would."""
 
     def forget():
@@ -70,7 +68,6 @@ def sweep(relrir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(Figure, "savefig", lambda _, path: path.touch())  # Drawing would take half of the time.
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
     yield run
@@ -162,12 +159,12 @@ def test_a_job_whose_folder_another_run_has_used_is_not_skipped(sweep):
     assert sweep(*words)[:2] == (0, []) and results("out/0")["dataset"]["recipe"]["snr_db"] == 20
 
 
-def test_other_processes_find_the_same_jobs(sweep, tmp_path):
+def test_other_processes_find_the_same_jobs(sweep, python, tmp_path):
     assert sweep(*NETWORK, "snr_db=20,30", "out_dir=out")[0] == 0
     before = [results(f"out/{number}") for number in (1, 0)]
     words = *NETWORK, "hydra/launcher=joblib", "snr_db=30,20", "out_dir=out"
-    variables = os.environ | {"PYTHONPATH": str(ROOT)}
-    subprocess.run([sys.executable, ROOT / "scripts/train.py", *words], env=variables, check=True)
+    run = python(ROOT / "scripts/train.py", *words, env={"PYTHONPATH": ROOT})
+    assert run.returncode == 0, run.stderr
     assert [results(f"out/{number}") for number in (0, 1)] == before  # Their times show that neither ran again.
 
 

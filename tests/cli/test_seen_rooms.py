@@ -29,7 +29,7 @@ THREE_S = tiny_recipe(signal=WhiteNoise(duration_s=3))
 
 
 @pytest.fixture
-def train(relrir, tmp_path):
+def train(relrir, tmp_path, unrendered):
     """Run a job. Returns its results with its output under "printed", or else its error."""
 
     def run(name, *words):

@@ -4,7 +4,6 @@ import re
 import shutil
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -88,6 +87,7 @@ def test_compare_names_what_is_wrong_and_writes_nothing(relrir, tmp_path, conten
     assert cause in relrir("compare", tmp_path, "--out", tmp_path / "out")[2] and not (tmp_path / "out").exists()
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_sweep_run_again_skips_only_the_jobs_that_are_whole_and_unchanged(relrir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
@@ -106,6 +106,7 @@ def test_a_sweep_run_again_skips_only_the_jobs_that_are_whole_and_unchanged(relr
     assert skipped("out_dir=a", "model.ridge.strengths=[1]") == []
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_jobs_that_differ_only_in_a_callback_do_not_take_each_others_results(relrir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     callback = "{_target_:pytorch_lightning.callbacks.GradientAccumulationScheduler,scheduling:{0:%d}}"
@@ -115,12 +116,11 @@ def test_jobs_that_differ_only_in_a_callback_do_not_take_each_others_results(rel
     assert relrir("train", "-m", *words)[1].count("is skipped") == 2
 
 
-def test_the_search_finds_the_trial_with_the_least_validation_error(tmp_path):
+def test_the_search_finds_the_trial_with_the_least_validation_error(python, tmp_path):
     pytest.importorskip("optuna")
     words = "-m", "+search=step_size", *TINY.split(), "hydra.sweeper.n_trials=4", f"out_dir={tmp_path}"
     # A step size from 2 on is unstable, so some trials fail.
-    command = [sys.executable, ROOT / "scripts/train.py", *words, "estimator.step_size=interval(0.1,3.5)"]
-    run = subprocess.run(command, capture_output=True, text=True)
+    run = python(ROOT / "scripts/train.py", *words, "estimator.step_size=interval(0.1,3.5)")
     finished = [line for line in lines(tmp_path) if not line["failure"]]
     assert 1 < len(finished) < 4 and run.returncode == 1, run.stderr
     best = min(finished, key=lambda line: results(tmp_path / line["job"])["validation_error_pct"]["xgboost"])

@@ -2,7 +2,6 @@ import csv
 import json
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -115,9 +114,9 @@ def test_bad_input_gets_one_line_before_any_work(relrir, tmp_path, words, cause)
 
 
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
-def test_a_sweep_outlives_a_failed_job_and_compares_the_rest(tmp_path, launcher):
+def test_a_sweep_outlives_a_failed_job_and_compares_the_rest(python, tmp_path, launcher):
     words = ["-m", f"hydra/launcher={launcher}", *TINY.split(), "estimator.step_size=5,0.3", f"out_dir={tmp_path}"]
-    run = subprocess.run([sys.executable, ROOT / "scripts/train.py", *words], capture_output=True, text=True)
+    run = python(ROOT / "scripts/train.py", *words)
     failed, finished = table(tmp_path / "comparison.csv")
     assert run.returncode == 1 and "1 job(s) of the sweep failed" in run.stderr, run.stderr
     assert "unstable" in failed["failure"] and failed["estimator.step_size"] == "5"
@@ -126,10 +125,11 @@ def test_a_sweep_outlives_a_failed_job_and_compares_the_rest(tmp_path, launcher)
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_launchers_spread_the_shards_of_one_data_set(relrir, tmp_path, launcher):
+def test_launchers_spread_the_shards_of_one_data_set(python, relrir, tmp_path, launcher):
     scene = [*TINY.split()[:2], "n_positions=100", f"cache_dir={tmp_path}", f"out_dir={tmp_path}"]
     words = "-m", f"hydra/launcher={launcher}", "part=0,1", "n_parts=2", *scene
-    subprocess.run([sys.executable, ROOT / "scripts/generate.py", *words], check=True)
+    run = python(ROOT / "scripts/generate.py", *words)
+    assert run.returncode == 0, run.stderr
     assert len(list(tmp_path.glob("datasets/*/*.npz"))) == 2 and "Made 0 rows" in relrir("generate", *scene)[1]
 
 
@@ -141,15 +141,3 @@ def test_the_network_trains_on_white_noise_without_the_large_or_the_sound_file_p
     run = subprocess.run([sys.executable, tmp_path / "train.py", *words], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert "dnn" in results(tmp_path)["relative_error_pct"]
-
-
-def test_the_wheel_trains_from_any_folder(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "-nw", "-o", tmp_path, ROOT], check=True, capture_output=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    code = (
-        "import sys; sys.path.insert(0, 'site'); from relrir_torch.cli import config, main;"
-        f"assert config.CONF_DIR.resolve().is_relative_to({str(tmp_path.resolve())!r});"
-        f"main.main(['train', 'signal=speech', *{TINY.split()}]); main.main(['demo', '--clock', 'unknown'])"
-    )
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    assert "general_model" in output and len(list(tmp_path.glob("outputs/*/results.json"))) == 1

@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -52,17 +50,18 @@ def test_every_monte_carlo_run_and_the_generation_are_logged_in_the_order_they_h
         assert max(rates) == pytest.approx(3e-3, rel=0.05) and min(rates) < 1e-4
 
 
-def test_an_agents_run_fills_every_panel_and_stays_inside_out_dir(tmp_path):
+def test_an_agents_run_fills_every_panel_and_stays_inside_out_dir(python, tmp_path):
     sweep, layout = (yaml.safe_load((DASHBOARDS / name).read_text()) for name in ("sweep.yaml", "dashboard.yaml"))
     chosen = {key: grid["values"][-1] for key, grid in sweep["parameters"].items()}
     # This is what `wandb agent` sets up for each job.
     (tmp_path / "parameters.yaml").write_text(yaml.safe_dump({key: {"value": each} for key, each in chosen.items()}))
     agent = {"SWEEP_ID": "abc", "RUN_ID": "job1", "PROJECT": sweep["project"], "DATA_DIR": tmp_path / "elsewhere"}
     agent["SWEEP_PARAM_PATH"] = tmp_path / "parameters.yaml"
-    environment = os.environ | {f"WANDB_{name}": str(value) for name, value in agent.items()}
+    environment = {f"WANDB_{name}": value for name, value in agent.items()}
     words = [f"{key}={each}" for key, each in chosen.items()] + TINY.split()[:-2] + ["room.t60_s=0.2"]
     words += ["model=[xgboost,dnn,ridge]", "trainer.max_epochs=1", f"out_dir={tmp_path / 'out'}"]
-    subprocess.run([sys.executable, DASHBOARDS.parent / sweep["program"], *words], env=environment, check=True)
+    run = python(DASHBOARDS.parent / sweep["program"], *words, env=environment)
+    assert run.returncode == 0, run.stderr
 
     written, logged = records(tmp_path / "out"), history(tmp_path / "out")
     updates = [*written["run"][0].config.update, *(item for each in written.get("config", []) for item in each.update)]

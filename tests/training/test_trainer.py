@@ -89,32 +89,37 @@ def test_a_damaged_checkpoint_or_one_that_would_run_code_is_not_used(folds, tmp_
     assert fitted.fitted.report == model.fit(*folds).fitted.report and not (tmp_path / "ran").exists()
 
 
-def run_job(folder, *words, kill_at_step=0):
+def in_new_interpreter(*words, cwd, env):
+    command, variables = [sys.executable, *words], os.environ | env
+    return subprocess.run(command, env=variables, cwd=cwd, start_new_session=True, capture_output=True, text=True)
+
+
+def run_job(python, folder, *words, kill_at_step=0):
     """Returns the exit status, and the process of each training step."""
     steps = folder.with_suffix(".steps")
     steps.write_text("")
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "STEPS_FILE": str(steps), "KILL_AT_STEP": str(kill_at_step)}
-    command = [sys.executable, "scripts/train.py", *words, f"out_dir={folder}"]
-    run = subprocess.run(command, env=environment, cwd=ROOT, start_new_session=True, capture_output=True, text=True)
+    environment = {"PYTHONPATH": str(ROOT), "STEPS_FILE": str(steps), "KILL_AT_STEP": str(kill_at_step)}
+    run = python("scripts/train.py", *words, f"out_dir={folder}", cwd=ROOT, env=environment)
     assert run.returncode in (0, -signal.SIGKILL), run.stderr
     return run.returncode, steps.read_text().split()
 
 
-def test_a_job_killed_in_its_third_epoch_resumes_there_and_keeps_its_history(tmp_path):
+def test_a_job_killed_in_its_third_epoch_resumes_there_and_keeps_its_history(python, tmp_path):
     from tests.wandb_files import history
 
     words = *SCENE, *OWN, "trainer.max_epochs=4", "n_runs=2", "fresh_rows=true"
-    assert run_job(tmp_path / "whole", *words)[0] == 0  # in a process too, since rounding follows the thread count
+    assert run_job(python, tmp_path / "whole", *words)[0] == 0  # Rounding follows a process's thread count.
     # An epoch has four steps. The second Monte Carlo run is killed in its tenth.
-    assert run_job(tmp_path / "killed", *words, "logger=wandb", kill_at_step=26)[0] == -signal.SIGKILL
+    assert run_job(python, tmp_path / "killed", *words, "logger=wandb", kill_at_step=26)[0] == -signal.SIGKILL
     logged = history(tmp_path / "killed")
     assert len(logged["mine/run_0/validation_loss"]) == 4 and len(logged["mine/run_1/validation_loss"]) == 2
-    status, steps = run_job(tmp_path / "killed", *words)
+    status, steps = run_job(in_new_interpreter, tmp_path / "killed", *words)  # It shares no seed with the other two.
     assert (status, len(steps)) == (0, 8) and not (tmp_path / "killed/checkpoints").exists()
     assert digest(tmp_path / "killed") == digest(tmp_path / "whole")
     assert (tmp_path / "killed/predictions.csv").read_text() == (tmp_path / "whole/predictions.csv").read_text()
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_other_settings_do_not_resume_from_a_checkpoint(relrir, tmp_path, monkeypatch):
     words = *SCENE, *OWN, "trainer.max_epochs=3", "trainer.callbacks=[{_target_:tests.own_code.StopAt,epoch:2}]"
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="stopped"):
@@ -124,12 +129,12 @@ def test_other_settings_do_not_resume_from_a_checkpoint(relrir, tmp_path, monkey
     assert status == 0 and "resuming" not in error
 
 
-def test_two_processes_share_the_batches_and_average_their_gradients(tmp_path, cache_dir):
+def test_two_processes_share_the_batches_and_average_their_gradients(python, tmp_path, cache_dir):
     from tests.wandb_files import history
 
     task = (NET % "tests.own_code.LoggingTask").replace("response", "drr_db").replace(":10", ":20")
     words = *SCENE, "model=dnn", task, "trainer=ddp", "trainer.devices=2", "trainer.max_epochs=2", "device=cpu"
-    _, steps = run_job(tmp_path / "ddp", *words, "logger=wandb")
+    _, steps = run_job(python, tmp_path / "ddp", *words, "logger=wandb")
     assert len(steps) == 4 and len(set(steps)) == 2
     # Two processes with half of the rows each must take the steps of one process with all of them.
     rows = Dataset(tiny_recipe(room=replace(tiny_recipe().room, size_m=(5, 3.5, 2.5))), 50, cache_dir).load()
@@ -140,6 +145,7 @@ def test_two_processes_share_the_batches_and_average_their_gradients(tmp_path, c
     assert history(tmp_path / "ddp")["own_rank"] == [0, 0]
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_the_trainers_settings_and_seed_reach_the_built_in_networks(relrir, tmp_path):
     def run(*words):
         folder = tmp_path / str(len(list(tmp_path.iterdir())))
