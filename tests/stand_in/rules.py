@@ -87,4 +87,5 @@ def has_complex_end_bins(spectrum: torch.Tensor, axis: int, n_samples: int) -> b
     """
     bins = spectrum.resolve_conj().movedim(axis, -1)
     ends = [0] if n_samples % 2 else [0, n_samples // 2]
-    return bool((bins[..., ends].imag.norm(dim=-1) > _END_BIN_TOLERANCE * bins.norm(dim=-1)).any())
+    norms = torch.view_as_real(bins).norm(dim=(-2, -1))  # The norm of complex values is many times slower.
+    return bool((bins[..., ends].imag.norm(dim=-1) > _END_BIN_TOLERANCE * norms).any())

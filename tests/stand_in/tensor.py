@@ -1,14 +1,14 @@
 """Tensors that say `cuda` and hold a CPU tensor, and the running of each operation on them."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from tests.stand_in import rules
 from tests.stand_in.ledger import COMPLEX_END_BINS, LEDGER
@@ -79,14 +79,26 @@ class Interception(TorchDispatchMode):
         return run(operation, args, kwargs or {})
 
 
+def _mapped(kind: type | tuple[type, ...], function: Callable[[Any], Any], values: Any) -> Any:
+    """`function` of each value of that kind, in nested containers. This is `tree_map_only`, several times faster."""
+    if isinstance(values, kind):
+        return function(values)
+    if isinstance(values, dict):
+        return {name: _mapped(kind, function, value) for name, value in values.items()}
+    if type(values) in (list, tuple):
+        return type(values)([_mapped(kind, function, value) for value in values])
+    return tree_map_only(kind, function, values) if isinstance(values, list | tuple) else values
+
+
 def unwrapped(values: Any) -> Any:
     """Nested values with each device tensor replaced by the CPU tensor that it holds. Nothing is counted."""
-    return tree_map_only(DeviceTensor, lambda tensor: tensor.on_host, values)
+    return _mapped(DeviceTensor, lambda tensor: tensor.on_host, values)
 
 
 def run(operation: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Check and count an operation as CUDA would run it, and compute it on the CPU."""
-    leaves = tree_leaves((args, kwargs))
+    leaves: list[torch.Tensor | torch.device] = []
+    _mapped((torch.Tensor, torch.device), leaves.append, (args, kwargs))
     named = [leaf for leaf in leaves if isinstance(leaf, torch.device)]
     tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
     devices = named + [tensor.device for tensor in tensors if tensor.is_cuda]
@@ -111,10 +123,10 @@ def run(operation: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> A
             return return_and_correct_aliasing(operation, args, kwargs, DeviceTensor(result, target))
     if operation._schema.is_mutable:  # it returns the arguments that it wrote to
         given = {id(unwrapped(tensor)): tensor for tensor in tensors}
-        return tree_map_only(torch.Tensor, lambda tensor: given[id(tensor)], result)
+        return _mapped(torch.Tensor, lambda tensor: given[id(tensor)], result)
     if target.type != "cuda":
         return result
-    return tree_map_only(torch.Tensor, lambda tensor: DeviceTensor(tensor, target), result)
+    return _mapped(torch.Tensor, lambda tensor: DeviceTensor(tensor, target), result)
 
 
 def _run_on_host(operation: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
