@@ -5,7 +5,7 @@ from relrir_torch.device import resolve_device
 from relrir_torch.pipeline.experiment import MIN_POSITIONS
 from studies.context import SIGNALS, BySize, Context, Figures
 
-ESTIMATORS = ("ipnlms", "nlms", "ipmdf", "wiener", "oracle")
+ESTIMATORS = ("ipnlms", "nlms", "ipmdf", "wiener", "bayes", "oracle")
 # Ten runs test each of the ten folds, and so every position, once.
 SCALE = BySize(published="n_positions=600 n_runs=10", tiny=f"n_positions={MIN_POSITIONS} n_runs=1 signal.duration_s=2")
 N_TIMED_TAPS = BySize(published=20_000, tiny=1024)  # the length of the paper's filter

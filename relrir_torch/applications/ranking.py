@@ -14,7 +14,7 @@ from relrir_torch.pair import MicPair
 from relrir_torch.ranging.excerpt import Match
 from relrir_torch.ranging.judge.one_way import one_way_crossing
 from relrir_torch.ranging.listening import listen
-from relrir_torch.ranging.path import DEFAULT_PREPROCESSING, MIN_SAMPLES_PER_TAP, AcousticPath
+from relrir_torch.ranging.path import MIN_SAMPLES_PER_TAP, AcousticPath
 from relrir_torch.ranging.untimed import general_model, with_volume
 from relrir_torch.rows import Rows, join_rows
 
@@ -75,7 +75,7 @@ def rank_microphones(
     for far_sound, path in zip(far_sounds, paths, strict=True):
         path.require_room(near_sound.name, far_sound.name)
         path.match.require_band()
-    rows = join_rows([path.rows(columns=["echogram_db"]) for path in paths])
+    rows = join_rows([path.rows(columns=general_model()[0].columns) for path in paths])
     closeness_db = closeness_in_one_room_db(rows, matches[0].ultrasonic)
     microphones = [
         Microphone(far_sound.name, *map(float, measures))
@@ -92,7 +92,7 @@ def closeness_in_one_room_db(rows: Rows, ultrasonic: bool = False) -> np.ndarray
         return ratio_db
     general, _ = general_model()
     # All share one volume. A guess from each response alone would move them against each other.
-    volume_m3 = general.common_volume_m3(rows["echogram_db"])
+    volume_m3 = general.common_volume_m3(rows)
     model_db = -20 * np.log10(general.predict_m(with_volume(rows, volume_m3)))
     return (ratio_db + model_db) / 2  # They make different errors, so their mean is better than either.
 
@@ -117,8 +117,7 @@ def _paths(matches: list[Match]) -> list[AcousticPath]:
         n_valid=torch.cat([pair.n_valid for pair in pairs]),
         sample_rate_hz=pairs[0].sample_rate_hz,
     )
-    n_taps = min(DEFAULT_PREPROCESSING.n_taps, int(batch.n_valid.min()) // MIN_SAMPLES_PER_TAP)
-    responses = DEFAULT_PREPROCESSING.estimator(batch, n_taps)
-    return [
-        AcousticPath(match, DEFAULT_PREPROCESSING, taps[None]) for match, taps in zip(matches, responses, strict=True)
-    ]
+    preprocessing = general_model()[1]
+    n_taps = min(preprocessing.n_taps, int(batch.n_valid.min()) // MIN_SAMPLES_PER_TAP)
+    found = preprocessing.estimator.identify(batch, n_taps)
+    return [AcousticPath(match, preprocessing, found.of_row(row)) for row, match in enumerate(matches)]

@@ -5,6 +5,7 @@ Beside other columns, their functions may need these, which the simulation or th
 - `pair`: the `MicPair` that the estimator was given.
 - `timed_pair`: the same sound on a shared clock, before any alignment.
 - `paths`: the estimated responses with their first arrivals; see `Paths`.
+- `known_bins_db`: how well they are known, if the estimator `knows_noise`; see `Identified.known_db`.
 - `preprocessing`: how those were made.
 - `array`: the far device's `MicArray`, if it has one.
 - `scenes`: the simulated room's true responses and geometry.
@@ -18,7 +19,7 @@ import torch
 
 from relrir_torch.dsp.bands import INAUDIBLE_BAND_HZ
 from relrir_torch.features.column import Column, Storage
-from relrir_torch.features.echogram import echogram_db
+from relrir_torch.features.echogram import echogram_db, in_bands
 from relrir_torch.features.paths import Paths
 from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.identify import gcc_phat_distance_m, npm_db
@@ -32,6 +33,10 @@ VOLUME_COLUMN = "room_volume_m3"  # This is no measurement: the room tells it, o
 def _of_each_path(read: Callable[[Paths], torch.Tensor], **traits: Any) -> Column:
     """A column with one entry for each far microphone."""
     return Column(lambda paths: paths.pair.by_row(read(paths)), **traits)
+
+
+def _echogram_db(paths: Paths) -> torch.Tensor:
+    return echogram_db(paths.taps, paths.arrival_tap, is_timed=paths.preprocessing.estimator.knows_noise)
 
 
 def _scene_label(name: str, is_scalar: bool = True) -> Column:
@@ -72,9 +77,8 @@ COLUMNS = {
     "taps": _of_each_path(lambda paths: paths.first_taps, is_scalar=False, needs_clock=True, needs_gain=True),
     "npm_db": Column(npm_db, ("true_response", "response"), is_label=True),
     "clips": _LABEL,
-    "echogram_db": _of_each_path(
-        lambda paths: echogram_db(paths.taps, paths.arrival_tap), storage=Storage.SEPARATE, is_scalar=False
-    ),
+    "echogram_db": _of_each_path(_echogram_db, storage=Storage.SEPARATE, is_scalar=False),
+    "known_db": Column(lambda known_bins_db: in_bands(known_bins_db), storage=Storage.SEPARATE, is_scalar=False),
     "decay_fit_s": _of_each_path(
         lambda paths: response_t60_s(paths.taps, paths.pair.sample_rate_hz), storage=Storage.SEPARATE
     ),
@@ -94,7 +98,7 @@ COLUMNS = {
     "azimuth_deg": _scene_label("azimuth_deg"),
     "elevation_deg": _scene_label("elevation_deg"),
 }
-STEPS = ("pair", "timed_pair", "paths", "preprocessing", "array", "scenes")
+STEPS = ("pair", "timed_pair", "paths", "known_bins_db", "preprocessing", "array", "scenes")
 # These two are times of flight. They take the devices' clocks and spacing, which a response does not hold.
 FLIGHT_COLUMNS = ("first_arrival_m", "gcc_phat_m")
 WAVEFORM_COLUMNS = tuple(name for name, column in COLUMNS.items() if column.storage is Storage.REMADE)

@@ -1,6 +1,7 @@
 """The echogram: a response's energy by band and by time since its first arrival."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -33,33 +34,46 @@ _MOST_BOOST_DB = 30  # A band that is weaker than this against the strongest hol
 
 _ONSET_BAND = (0.0, 0.6)  # The onset is timed in these shares of the Nyquist frequency, which a shaded sound keeps.
 _MOST_EARLY_TAPS, _MOST_LATE_TAPS = 96, 704  # The arrival is sought this close to the one that was given.
-_PEAKINESS_BANDS = slice(3, None)  # From 1 kHz up, pulses are short enough to tell single reflections apart.
+PEAKINESS_BANDS = slice(3, None)  # From 1 kHz up, pulses are short enough to tell single reflections apart.
 
 
-def echogram_db(taps: torch.Tensor, arrival_tap: torch.Tensor) -> torch.Tensor:
+def echogram_db(taps: torch.Tensor, arrival_tap: torch.Tensor, is_timed: bool = False) -> torch.Tensor:
     """The echograms of responses (batch, n_taps) that first arrive near `arrival_tap` (batch,).
 
-    The delay, the level and the polarity do not change them.
+    The delay, the level and the polarity do not change them. If the arrivals are `is_timed`, they are taken as they
+    are. Otherwise each is sought again nearby.
 
     Returns:
         Shape (batch, 2, 8, 56). Each response has one as it is, and one after `_equaliser`. In each, the first seven
         rows are bands, and give each span's share of the band's energy. The last gives each span's peak power over its
         mean, which is high where it holds one reflection.
     """
-    return in_parts(_both_echograms_db, 4 * N_BANDS * _N_FFT, taps.detach().float(), arrival_tap)
+    work = partial(_both_echograms_db, is_timed=is_timed)
+    return in_parts(work, 4 * N_BANDS * _N_FFT, taps.detach().float(), arrival_tap)
 
 
-def _both_echograms_db(taps: torch.Tensor, arrival_tap: torch.Tensor) -> torch.Tensor:
+def in_bands(by_bin: torch.Tensor) -> torch.Tensor:
+    """The mean in each of the echogram's bands of values (..., bins) that divide the spectrum evenly."""
+    n_fft = 4 * by_bin.shape[-1]  # Its odd frequencies are the bins' centres.
+    passed = roll_off(torch.fft.rfftfreq(n_fft, device=by_bin.device))
+    weights = (passed * band_weights(BAND_CENTRES, n_fft, 1, by_bin.device))[:, 1::2].square()
+    return (by_bin[..., None, :] * weights).sum(-1) / weights.sum(-1)
+
+
+def _both_echograms_db(taps: torch.Tensor, arrival_tap: torch.Tensor, is_timed: bool) -> torch.Tensor:
     cut = _cut(taps, arrival_tap)
     spectrum = rfft(cut, _N_FFT) * roll_off(torch.fft.rfftfreq(_N_FFT, device=taps.device))
-    both = torch.stack([spectrum, spectrum * _equaliser(cut)], 1)
-    return _echogram_db(both.flatten(0, 1)).unflatten(0, (-1, 2))
+    both = torch.stack([spectrum, spectrum * _equaliser(cut)], 1).flatten(0, 1)
+    if is_timed:
+        onset_tap = (_BEFORE_TAPS + arrival_tap - arrival_tap.round())[:, None].expand(-1, 2).flatten()
+    else:
+        first, last = _BEFORE_TAPS - _MOST_EARLY_TAPS, _BEFORE_TAPS + _MOST_LATE_TAPS
+        onset_tap = first + first_arrival(irfft(with_real_ends(both))[:, first:last], band=_ONSET_BAND)
+    return _echogram_db(both, onset_tap).unflatten(0, (-1, 2))
 
 
-def _echogram_db(spectrum: torch.Tensor) -> torch.Tensor:
-    """From the spectra (batch, bins) of what `_cut` gives."""
-    first, last = _BEFORE_TAPS - _MOST_EARLY_TAPS, _BEFORE_TAPS + _MOST_LATE_TAPS
-    onset_tap = first + first_arrival(irfft(with_real_ends(spectrum))[:, first:last], band=_ONSET_BAND)
+def _echogram_db(spectrum: torch.Tensor, onset_tap: torch.Tensor) -> torch.Tensor:
+    """From the spectra (batch, bins) of what `_cut` gives, and their first arrivals (batch,)."""
     # Half a tap more puts the arrival on the edge between two spans.
     cycles = torch.fft.rfftfreq(_N_FFT, device=spectrum.device) * (onset_tap[:, None] + SPAN_EDGES_TAPS[0] - 0.5)
     advance = 2 * math.pi * cycles.frac().float()
@@ -70,7 +84,7 @@ def _echogram_db(spectrum: torch.Tensor) -> torch.Tensor:
     widths, tiny = [stop - start for start, stop in pairwise(SPAN_EDGES_TAPS)], torch.finfo(advance.dtype).tiny
     energy = torch.stack([span.sum(-1) for span in _power(bands).split(widths, -1)], -1)
     shares = energy / energy.sum(-1, keepdim=True).clamp_min(tiny) + _FLOOR
-    treble = _power(bands[:, _PEAKINESS_BANDS].sum(1))
+    treble = _power(bands[:, PEAKINESS_BANDS].sum(1))
     treble = treble + _FLOOR * treble.amax(-1, keepdim=True) + tiny
     peakiness = torch.stack([span.amax(-1) / span.mean(-1) for span in treble.split(widths, -1)], -1)
     return 10 * torch.cat([shares, peakiness[:, None]], 1).log10()

@@ -7,8 +7,9 @@ import torch
 
 from relrir_torch.dsp.bands import SAMPLE_RATE_HZ
 from relrir_torch.errors import require
-from relrir_torch.identify.arrival import THRESHOLD_DB, first_arrival
+from relrir_torch.identify.arrival import SHADOWED_THRESHOLD_DB, THRESHOLD_DB, first_arrival
 from relrir_torch.identify.estimators import Estimator
+from relrir_torch.identify.first_pulse import first_pulse_tap
 
 # A user's own column. It is given the responses and their pair, or what its `needs` name, and returns (batch, ...).
 Feature = Callable[..., torch.Tensor]
@@ -27,7 +28,8 @@ class Preprocessing:
         aligned: Whether the clocks were not shared, so that the first arrival stood in for time zero.
         decay_fit_db: The part of the decay curve that T60 is fitted to.
         sample_rate_hz: The rate at which the estimator runs.
-        arrival_threshold_db: How far below the largest peak the first arrival may be.
+        arrival_threshold_db: How far below the largest peak the first arrival may be, unless the estimator
+            `knows_noise`.
         n_samples: The length of the columns `near` and `far`.
         features: The user's own features, by the names of their columns.
     """
@@ -45,8 +47,11 @@ class Preprocessing:
     def first_arrival(self, taps: torch.Tensor, heard_band: tuple[float, float] = (0.0, 1.0)) -> torch.Tensor:
         """The tap at which each of the responses (batch, n_taps) first arrives, shape (batch,).
 
-        `heard_band` is the part of the spectrum that was measured, as shares of the Nyquist frequency.
+        `heard_band` is the part of the spectrum that was measured, as shares of the Nyquist frequency. A response
+        whose estimator `knows_noise` shows that by itself, so its rows and its recordings are treated alike.
         """
+        if self.estimator.knows_noise:
+            return first_pulse_tap(taps, self.sample_rate_hz, 10 ** (SHADOWED_THRESHOLD_DB / 20))
         envelope = self.ultrasonic or heard_band[0] > _MOST_MISSING_LOW_SHARE
         return first_arrival(taps, threshold_db=self.arrival_threshold_db, envelope=envelope, band=heard_band)
 

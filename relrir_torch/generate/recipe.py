@@ -212,6 +212,7 @@ class Recipe:
     def columns(self) -> dict[str, Column]:
         """All the columns that its rows can have, by name. Its own features are among them."""
         every, lacking = columns_with(self.features), {*self.room.lacks, *["array"] * (not self.array)}
+        lacking |= set() if self.estimator.knows_noise else {"known_bins_db"}
         return {name: column for name, column in every.items() if lacking.isdisjoint(all_needs(every, [name]))}
 
     @property
@@ -228,6 +229,10 @@ class Recipe:
             every, known = columns_with(self.features), ", ".join(columns)
             require(name in every, f"there is no column {name!r}: inputs and features must be among {known}")
             require(self.array or "array" not in all_needs(every, [name]), f"the column {name!r} needs an array")
+            require(
+                self.estimator.knows_noise or "known_bins_db" not in all_needs(every, [name]),
+                f"the column {name!r} needs estimator=bayes",
+            )
             require(
                 not self.is_simulated,
                 f"this room cannot give the column {name!r}. Measured rooms know no positions, and know a direction "

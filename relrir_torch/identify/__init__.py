@@ -2,12 +2,13 @@
 
 from relrir_torch.identify.adaptive.dispatch import IpnlmsResult, IpnlmsState, ipnlms
 from relrir_torch.identify.arrival import first_arrival
-from relrir_torch.identify.estimators import Estimator, Ipmdf, Ipnlms, Oracle, Wiener
+from relrir_torch.identify.estimators import Bayes, Estimator, Ipmdf, Ipnlms, Oracle, Wiener
 from relrir_torch.identify.gcc_phat import gcc_phat_distance_m
 from relrir_torch.identify.truth import true_relative_response
 from relrir_torch.metrics import npm_db
 
 __all__ = [
+    "Bayes",
     "Estimator",
     "Ipmdf",
     "Ipnlms",

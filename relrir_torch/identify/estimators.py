@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import torch
 
@@ -14,12 +14,32 @@ from relrir_torch.identify.adaptive.backends import choose_backend, choose_devic
 from relrir_torch.identify.adaptive.dispatch import MAX_TAPS, ipnlms
 from relrir_torch.identify.adaptive.learnt import LEARNT_STEP_SIZES
 from relrir_torch.identify.adaptive.schedule import check_step_size
+from relrir_torch.identify.bayes import bayes
 from relrir_torch.identify.ipmdf import ipmdf
 from relrir_torch.identify.whitening import WHITENINGS, whiten
 from relrir_torch.identify.wiener import wiener
 from relrir_torch.pair import MicPair, check_finite, check_signals
 
 _MOST_FAR_OVER_NEAR = 10 ** (30 / 20)  # up to here, the floor of IPNLMS's δ slows it by about a tenth at most
+
+
+class Identified(NamedTuple):
+    """What `Estimator.identify` found.
+
+    Attributes:
+        taps: The relative response, shape (batch, n_taps) or (batch, mics, n_taps).
+        known_db: How well it is known in even steps of frequency, shape (batch, bins) or (batch, mics, bins); see
+            `bayes`. It is None unless the estimator `knows_noise`, as is the next.
+        noise_power: The noise that it has kept out of each late tap, shape (batch,) or (batch, mics).
+    """
+
+    taps: torch.Tensor
+    known_db: torch.Tensor | None = None
+    noise_power: torch.Tensor | None = None
+
+    def of_row(self, row: int) -> "Identified":
+        """A batch of that row alone."""
+        return Identified(self.taps[row, None], *(None if each is None else each[row, None] for each in self[1:]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,12 +54,14 @@ class Estimator(ABC):
             and otherwise "none".
         solves_arrays: Whether `solve` takes an array's far signals together, as (batch, mics, time). Otherwise
             each microphone is a row of its batch.
+        knows_noise: Whether it leaves out what the sound does not show, and `identify` says how well the rest is known.
     """
 
     n_taps: int | None = None
     lead_taps: int = 32
     whitening: str = "none"
     solves_arrays: ClassVar[bool] = False
+    knows_noise: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         require(
@@ -66,6 +88,10 @@ class Estimator(ABC):
         found = tuple(taps.shape) if isinstance(taps, torch.Tensor) else type(taps).__name__
         require(found == wanted, f"{type(self).__name__}.solve must return a tensor of shape {wanted}, got {found}")
         return taps.reshape(*pair.far.shape[:-1], n_taps)
+
+    def identify(self, pair: MicPair, n_taps: int, truth: torch.Tensor | None = None) -> Identified:
+        """The response that calling it gives, with all else that it can tell."""
+        return Identified(self(pair, n_taps, truth))
 
     def prepare(self, pair: MicPair) -> MicPair:
         """The checked, whitened signals, with the far one delayed by the lead."""
@@ -224,6 +250,25 @@ class Wiener(Estimator):
 
     def solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
         return wiener(pair, n_taps=n_taps, regularisation=self.regularisation, max_iterations=self.max_iterations)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bayes(Estimator):
+    """Least squares that knows its noise and expects a decay; see `bayes`."""
+
+    n_iterations: int = 6
+    knows_noise: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(1 <= self.n_iterations <= 1000, "estimator.n_iterations must be 1 to 1000")
+
+    def identify(self, pair: MicPair, n_taps: int, truth: torch.Tensor | None = None) -> Identified:
+        found = bayes(self.prepare(pair).each_microphone(), n_taps=n_taps, n_iterations=self.n_iterations)
+        return Identified(*map(pair.by_row, found))
+
+    def solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
+        return bayes(pair, n_taps=n_taps, n_iterations=self.n_iterations).taps
 
 
 @dataclass(frozen=True, kw_only=True)

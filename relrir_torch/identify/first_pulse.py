@@ -1,4 +1,4 @@
-"""Cutting the first arrival out of each of an array's responses, in the band where it stands above the noise."""
+"""Finding the first arrival in a response, or in each of an array's, in the band where it stands above the noise."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch.nn.functional import pad
 
-from relrir_torch.dsp import excerpt, fft_size
+from relrir_torch.dsp import excerpt, fft_size, parabolic_offset
 
 _SEARCH_S = 0.06  # The first arrival may come this long before the strongest sound, which is 20 m of path.
 _AFTER_S = 0.02  # This much is kept after the strongest sound.
@@ -16,6 +16,7 @@ _FRAME_S = 0.001  # Spectra are measured in frames this long, so a filter that e
 _SIGNAL_S = (0.004, 0.012)  # The signal's spectrum is taken from this long before the strongest sound to this after.
 _NOISE_WEIGHT = 4.0  # A frequency counts less once its signal is under this many times its noise.
 _EMPTY_SHARE = 1e-2  # Likewise once it is this far below the strongest frequency.
+_FAINT_SHARE = 1e-3  # In looking for the strongest sound, no frequency is raised by more than this in power.
 
 _OVER_NOISE = 4.0  # An arrival has this many times the RMS of the noise, and of what comes just before it.
 _JUST_BEFORE_S = 0.003  # That is measured over this time, since another source's noise gathers around the arrival.
@@ -46,14 +47,50 @@ def first_pulse_spectra(
         Complex128 spectra, shape (batch, shares, mics, bins), and their frequencies, shape (bins,). A spectrum's
         norm is 1 for a pulse far above the noise, and less for a weaker one.
     """
-    analytic, noise, width_s, first_tap = _evened(taps, sample_rate_hz)
+    taps = _at_unit_peak(taps)
+    # Fourth powers over the energy let one clear pulse outweigh any amount of noise in another microphone.
+    strongest = (taps.square().square() / taps.square().sum(-1, keepdim=True).clamp_min(1)).sum(1).argmax(-1)
+    analytic, noise, width_s, first_tap = _evened(taps, strongest, sample_rate_hz)
     rate_hz = _OVERSAMPLING * sample_rate_hz
     envelope, span, width = analytic.abs(), math.ceil(span_s * rate_hz), width_s[..., None] * rate_hz
+    arrivals = _arrivals(envelope, noise, width, first_tap, rate_hz, least_shares)
+    found = [_pulse_spectra(analytic, each, noise, span, width, rate_hz) for each in arrivals]
+    return torch.stack([each[0] for each in found], 1), found[0][1]
+
+
+def first_pulse_tap(taps: torch.Tensor, sample_rate_hz: float, least_share: float) -> torch.Tensor:
+    """Where the first pulse peaks in responses (batch, n_taps) of any band and colour. Float64, shape (batch,).
+
+    It has `least_share` of the strongest sound's height, and stands clear of the noise and of what comes just before.
+    """
+    taps, frame = _at_unit_peak(taps.detach()[:, None]), _frame_taps(sample_rate_hz)
+    # A hum that the filter's ends cut off would leave a click at each, so they are faded.
+    index = torch.arange(taps.shape[-1], device=taps.device)
+    taps = taps * (math.pi / 2 * ((index + 1).minimum(len(index) - index) / frame).clamp_max(1)).sin().square()
+    # Another source can leave a long and loud trace in one band. With a flat spectrum, that is no longer the strongest.
+    n_fft = fft_size(taps.shape[-1] + frame)
+    colour = _smooth_power(pad(taps, (0, frame)), frame, n_fft)
+    flattener = (colour + _FAINT_SHARE * colour.amax(-1, keepdim=True) + 1e-30).rsqrt().to(taps.dtype)
+    strongest = torch.fft.irfft(torch.fft.rfft(taps, n_fft) * flattener)[:, 0, : taps.shape[-1]].abs().argmax(-1)
+    analytic, noise, width_s, first_tap = _evened(taps, strongest, sample_rate_hz)
+    envelope, rate_hz = analytic.abs(), _OVERSAMPLING * sample_rate_hz
+    is_arrival = _arrivals(envelope, noise, width_s[..., None] * rate_hz, first_tap, rate_hz, [least_share])[0]
+    peak = _first(is_arrival & (envelope >= envelope.roll(-1, -1)))[:, 0]
+    return first_tap + (peak + parabolic_offset(envelope[:, 0], peak)) / _OVERSAMPLING
+
+
+def _arrivals(
+    envelope: torch.Tensor,
+    noise: torch.Tensor,
+    width: torch.Tensor,
+    first_tap: torch.Tensor,
+    rate_hz: float,
+    least_shares: Sequence[float],
+) -> list[torch.Tensor]:
+    """For each share, which points of the envelopes (batch, mics, points) may be an arrival."""
     top = envelope.amax(-1, keepdim=True)
     clear = _OVER_NOISE * _rms_before(envelope, -first_tap * _OVERSAMPLING, _GAP * width, rate_hz).maximum(noise)
-    thresholds = [clear.maximum(share * top).minimum(_MOST_SHARE * top) for share in least_shares]
-    found = [_pulse_spectra(analytic, envelope > each, noise, span, width, rate_hz) for each in thresholds]
-    return torch.stack([each[0] for each in found], 1), found[0][1]
+    return [envelope > clear.maximum(share * top).minimum(_MOST_SHARE * top) for share in least_shares]
 
 
 def _rms_before(envelope: torch.Tensor, start: torch.Tensor, gap: torch.Tensor, rate_hz: float) -> torch.Tensor:
@@ -101,17 +138,22 @@ def _pulse_spectra(
     return spectra / energy.sqrt().clamp_min(1e-150), frequency_hz
 
 
-def _evened(taps: torch.Tensor, sample_rate_hz: float) -> tuple[torch.Tensor, ...]:
-    """The responses around the strongest sound, with a flat spectrum wherever they stand above their noise.
+def _at_unit_peak(taps: torch.Tensor) -> torch.Tensor:
+    return taps / taps.abs().amax(-1, keepdim=True).clamp_min(torch.finfo(taps.dtype).tiny)
+
+
+def _frame_taps(sample_rate_hz: float) -> int:
+    return 2 * round(_FRAME_S * sample_rate_hz / 2)
+
+
+def _evened(taps: torch.Tensor, strongest: torch.Tensor, sample_rate_hz: float) -> tuple[torch.Tensor, ...]:
+    """The responses around their `strongest` taps (batch,), with a flat spectrum wherever they stand above their noise.
 
     Returns:
         The oversampled analytic signals, shape (batch, mics, points); the RMS of their noise, shape (batch, mics, 1);
         the width of a pulse in seconds, shape (batch, 1); and the tap of the first point, shape (batch,).
     """
-    frame, n_search = 2 * round(_FRAME_S * sample_rate_hz / 2), round(_SEARCH_S * sample_rate_hz)
-    taps = taps / taps.abs().amax(-1, keepdim=True).clamp_min(torch.finfo(taps.dtype).tiny)
-    # Fourth powers over the energy let one clear pulse outweigh any amount of noise in another microphone.
-    strongest = (taps.square().square() / taps.square().sum(-1, keepdim=True).clamp_min(1)).sum(1).argmax(-1)
+    frame, n_search = _frame_taps(sample_rate_hz), round(_SEARCH_S * sample_rate_hz)
     before, after = (round(time_s * sample_rate_hz) for time_s in _SIGNAL_S)
     n_fft = fft_size(n_search + round(_AFTER_S * sample_rate_hz))
     noise = _smooth_power(pad(taps[..., 3 * taps.shape[-1] // 4 :], (0, frame)), frame, n_fft)

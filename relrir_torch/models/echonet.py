@@ -10,8 +10,8 @@ import torch
 
 from relrir_torch.errors import require
 from relrir_torch.features.room_volume import UNKNOWN_VOLUME_M3
-from relrir_torch.models.base import Fit, Weights, all_positive
-from relrir_torch.models.echonet_layers import TYPICAL_VOLUME_M3, EchogramNetwork, views_db
+from relrir_torch.models.base import Fit, Weights, all_positive, over_microphones
+from relrir_torch.models.echonet_layers import TYPICAL_VOLUME_M3, EchogramNetwork, trust_in_views, views_db
 from relrir_torch.models.neural import OneCycleModel, bounded_exp
 from relrir_torch.rows import Rows, in_memory
 from relrir_torch.targets import Positive, Target
@@ -54,11 +54,13 @@ class EchoNet(OneCycleModel):
         width: Of each member's convolutions.
         n_members: The answer is the geometric mean of this many networks'.
         input_noise: Blurs the inputs in training, so that it cannot lean on the simulator's fine detail.
+        reads_known_db: Whether it reads how well each band is known, which `estimator=bayes` tells.
     """
 
     width: int = 32
     n_members: int = 4
     input_noise: float = 0.8
+    reads_known_db: bool = False
     epochs: int = 12
     batch_size: int = 256
     learning_rate: float = 4e-3
@@ -74,7 +76,7 @@ class EchoNet(OneCycleModel):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return ("echogram_db", "room_volume_m3")
+        return ("echogram_db", "room_volume_m3", *["known_db"] * self.reads_known_db)
 
     def check_target(self) -> None:
         super().check_target()
@@ -86,7 +88,7 @@ class EchoNet(OneCycleModel):
         )
 
     def new_network(self) -> EchogramNetwork:
-        return EchogramNetwork(self.width, self.n_members, self.input_noise)
+        return EchogramNetwork(self.width, self.n_members, self.input_noise, self.reads_known_db)
 
     def training_columns(self, network: EchogramNetwork, rows: Rows) -> list[torch.Tensor]:
         rows = in_memory({name: rows[name] for name in (*self.labels, *self.columns)})
@@ -94,18 +96,22 @@ class EchoNet(OneCycleModel):
 
     def standardise(self, network: EchogramNetwork, columns: list[torch.Tensor]) -> None:
         views = views_db(columns[1][:_ROWS_TO_STANDARDISE])
-        network.mean.copy_(views.mean(0))
-        network.scale.copy_(views.std(0, correction=0).clamp_min(_LEAST_INPUT_SCALE_DB))
+        weights = torch.ones_like(views[..., :1])
+        if self.reads_known_db:  # What an unknown band holds says nothing about a known one's spread.
+            weights = trust_in_views(over_microphones(columns[3][:_ROWS_TO_STANDARDISE], 2)) + 1e-6
+        weights = weights / weights.sum(0)
+        network.mean.copy_((weights * views).sum(0))
+        network.scale.copy_((weights * (views - network.mean).square()).sum(0).sqrt().clamp_min(_LEAST_INPUT_SCALE_DB))
 
     @staticmethod
     def loss(target: Target, network: EchogramNetwork, *columns: torch.Tensor) -> torch.Tensor:
-        labels, echogram_db, volume_m3 = columns
+        labels, echogram_db, volume_m3, *known_db = columns
         if network.training:
             guess_m3 = volume_m3 * (_VOLUME_GUESS_SPREAD * torch.randn_like(volume_m3)).exp()
             told_m3 = guess_m3 * (torch.rand_like(volume_m3) < _TOLD_SHARE)
         else:
             told_m3 = volume_m3 * (torch.arange(len(volume_m3), device=volume_m3.device) % 2)
-        output, log_spread, log_volume = network(echogram_db, told_m3)
+        output, log_spread, log_volume = network(echogram_db, told_m3, *known_db)
         error = (output - target.encode(labels)[:, None]).abs()
         # The spread learns a Laplace scale for the error, without a say in the distance.
         spread_loss = error.detach() * (-log_spread).exp() + log_spread
@@ -125,10 +131,9 @@ class EchoNet(OneCycleModel):
 
     def forward(self, network: EchogramNetwork, *inputs: torch.Tensor) -> torch.Tensor:
         """The `Answers`, shape (batch, 3)."""
-        echogram_db, told_m3 = inputs
-        outputs = network(echogram_db, told_m3).mean(-1).float()
+        outputs = network(*inputs).mean(-1).float()
         answer, (spread, volume) = self.target.decode(outputs[0]), bounded_exp(outputs[1:])
-        is_told = (told_m3 > 0).long()
+        is_told = (inputs[1] > 0).long()
         factored = answer * network.distance_factor[is_told], spread * network.spread_factor[is_told]
         return torch.stack([*factored, volume * TYPICAL_VOLUME_M3], -1)
 
@@ -139,9 +144,9 @@ class EchoNet(OneCycleModel):
         """All that it says of these rows."""
         return Answers(*self.outputs(weights, rows).T)
 
-    def common_volume_m3(self, echogram_db: np.ndarray) -> float:
-        """Its guess at the volume of the one room that these echograms are from. That is steadier than each one's."""
-        rows = {"echogram_db": echogram_db, "room_volume_m3": np.full(len(echogram_db), UNKNOWN_VOLUME_M3)}
+    def common_volume_m3(self, rows: Rows) -> float:
+        """Its guess at the volume of the one room that these rows are from. That is steadier than each one's."""
+        rows = rows | {"room_volume_m3": np.full(len(rows["echogram_db"]), UNKNOWN_VOLUME_M3)}
         return float(np.exp(np.log(self.answers(self.weights, rows).volume_m3).mean()))
 
     def spread(self, weights: Weights, rows: Rows) -> np.ndarray:

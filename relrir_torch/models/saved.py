@@ -134,6 +134,8 @@ def _from_version_4(folder: Path, content: dict[str, Any]) -> None:
     if isinstance(module, dict) and str(module.get("_target_")).startswith("relrir_torch."):
         # It measured no sensitivity. Our own networks see the delay and the level only if their settings ask for it.
         content["sensitivity"] = {name: bool(module.get(name)) for name in ("sees_delay", "sees_level")}
+    if content["kind"] == "CalibratedEchoNet":
+        content["settings"] |= {"reads_known_db": False, "stretch": 1.15, "own_spreads": 0.6}
     exposure = content["exposure"]
     exposure["unnamed_rooms"] = bool(exposure.get("responses"))
     if content["about"].startswith(CALIBRATED):

@@ -8,27 +8,32 @@ import numpy as np
 import torch
 
 from relrir_torch.dsp import excerpt
-from relrir_torch.errors import require
+from relrir_torch.errors import InputError, require
 from relrir_torch.features import FEATURE_NAMES
 from relrir_torch.features.column import Column, Storage, Values
 from relrir_torch.features.columns import COLUMNS
 from relrir_torch.features.decay import decay_curve_db
+from relrir_torch.features.echogram import in_bands
 from relrir_torch.features.own import columns_with
 from relrir_torch.features.paths import Paths
 from relrir_torch.features.preprocessing import Preprocessing
-from relrir_torch.identify import Wiener
+from relrir_torch.identify import Bayes, Wiener
 from relrir_torch.identify.arrival import SHADOWED_THRESHOLD_DB
 from relrir_torch.identify.clock import GUARD_TAPS
+from relrir_torch.identify.estimators import Identified
 from relrir_torch.pair import SPEED_OF_SOUND_M_S, MicPair
 from relrir_torch.ranging.excerpt import Match
 from relrir_torch.ranging.reverberation import noise_power, supported_t60_s
 from relrir_torch.rows import Rows
 
-# One second of least-squares response. The features, the general model and calibrations use it.
-DEFAULT_PREPROCESSING = Preprocessing(Wiener(), 16_000, aligned=True, arrival_threshold_db=SHADOWED_THRESHOLD_DB)
+# One second of response, from which the features are taken.
+DEFAULT_PREPROCESSING = Preprocessing(Bayes(), 16_000, aligned=True)
+# The same with its noise left in, where that is to be seen.
+LEAST_SQUARES = Preprocessing(Wiener(), 16_000, aligned=True, arrival_threshold_db=SHADOWED_THRESHOLD_DB)
 _NO_ROOM_DRR_DB = 28.0  # No room is this dry, so such a pair is one recording and its copy.
 MIN_SAMPLES_PER_TAP = 4  # A filter longer than a quarter of the signal would fit the noise.
 _MAX_NOISE_SHARE = 0.5  # Models need less of the energy to be noise. Speech at 20 dB SNR gives under 0.2.
+_MIN_KNOWN_DB = 2.0  # If the estimator tells it, they need one band to be known this well. Chance gives about 1 dB.
 _MAX_EARLY_S = 0.0005  # A peak that comes longer than this before the timed arrival is an error of the filter.
 # A peak that comes longer than this after the timed arrival is later than the strongest sound can be.
 _MAX_LATE_S = 0.06
@@ -55,7 +60,7 @@ class AcousticPath:
 
     match: Match
     preprocessing: Preprocessing
-    taps: torch.Tensor
+    identified: Identified
 
     @classmethod
     def of(cls, match: Match, preprocessing: Preprocessing = DEFAULT_PREPROCESSING) -> "AcousticPath":
@@ -63,14 +68,22 @@ class AcousticPath:
         # The excerpt delays the far signal by GUARD_TAPS, which a model that was trained without alignment never saw.
         wanted_taps = preprocessing.n_taps + (0 if preprocessing.aligned else GUARD_TAPS)
         n_taps = min(wanted_taps, match.pair.near.shape[-1] // MIN_SAMPLES_PER_TAP)
-        return cls(match, preprocessing, preprocessing.estimator(match.pair, n_taps).flatten(0, -2))
+        return cls(match, preprocessing, preprocessing.estimator.identify(match.pair, n_taps))
+
+    @property
+    def taps(self) -> torch.Tensor:
+        """The response."""
+        return self.identified.taps.flatten(0, -2)
 
     @cached_property
     def arrival_tap(self) -> torch.Tensor:
-        """The first arrival as a model finds it in training, unless timing has ruled that peak out. Shape (1,)."""
+        """The first arrival as a model finds it in training, unless timing has ruled that peak out. Shape (1,).
+
+        Only a response that holds its estimate's noise needs timing for that.
+        """
         match, rate_hz = self.match, self.match.pair.sample_rate_hz
         tap = replace(self.preprocessing, ultrasonic=match.ultrasonic).first_arrival(self.taps, match.band or (0, 1))
-        if match.arrival_s is None:
+        if match.arrival_s is None or self.preprocessing.estimator.knows_noise:
             return tap
         timed_tap = self.preprocessing.estimator.lead_taps + match.arrival_s * rate_hz
         late_s = (tap - timed_tap) / rate_hz
@@ -110,6 +123,8 @@ class AcousticPath:
             "response": self.match.pair.by_row(response),
             **({"array": self.match.array} if self.match.array else {}),
         }
+        if self.identified.known_db is not None:
+            given["known_bins_db"] = self.identified.known_db
         given["paths"] = Paths(taps, self.match.pair, self.arrival_tap - first_tap, zero_tap, preprocessing)
         sound = {
             "pair": Column(lambda: self._pair_from(first_tap)),
@@ -147,7 +162,13 @@ class AcousticPath:
             return dict.fromkeys(FEATURE_NAMES)
         rows = self.rows(flight_s)
         features: dict[str, float | None] = {name: float(rows[name][0]) for name in FEATURE_NAMES}
-        return features | {"t60_s": supported_t60_s(self.taps, self.arrival_tap, self.match.pair.sample_rate_hz)}
+        rate_hz = self.match.pair.sample_rate_hz
+        return features | {"t60_s": supported_t60_s(self.taps, self.arrival_tap, rate_hz, self._removed_noise_power)}
+
+    @property
+    def _removed_noise_power(self) -> float:
+        """The noise in each tap that the estimator has kept out, and under which it could not see."""
+        return 0.0 if self.identified.noise_power is None else float(self.identified.noise_power.mean())
 
     @property
     def noise_share(self) -> float:
@@ -156,21 +177,28 @@ class AcousticPath:
 
     @property
     def is_above_noise(self) -> bool:
-        """Whether enough of the response is the room's for the general model to read it."""
-        return self.noise_share < _MAX_NOISE_SHARE
+        """Whether the general model or a calibration can read it."""
+        if self.identified.known_db is None:
+            return self.noise_share < _MAX_NOISE_SHARE
+        return bool(in_bands(self.identified.known_db).max() > _MIN_KNOWN_DB)
 
     def require_above_noise(self, far_name: str) -> None:
-        """Raise if the response is mostly the estimate's noise, which the general model would take for echoes."""
-        require(
-            self.is_above_noise,
-            f"{self.noise_share:.0%} of the response at {far_name} is noise or other sound, which a model cannot tell "
-            "from echoes. Play broadband sound for longer or louder, or use --clock two-way",
-        )
+        """Raise unless it `is_above_noise`."""
+        if self.is_above_noise:
+            return
+        if self.identified.known_db is None:
+            cause = f"{self.noise_share:.0%} of the response at {far_name} is noise or other sound, which this model "
+            cause += "cannot tell from echoes"
+        else:
+            cause = f"in no band does the response at {far_name} rise above the noise or other sound"
+        raise InputError(f"{cause}. Play broadband sound for longer or louder, or use --clock two-way")
 
     def require_room(self, near_name: str, far_name: str) -> None:
         """Raise if one recording is only a copy of the other, with no room between them."""
+        # A room's echoes may lie under the noise that was kept out.
+        hidden_share = self._removed_noise_power / float(self.taps.square().mean().clamp_min(1e-30))
         require(
-            self.rows()["drr_db"][0] < _NO_ROOM_DRR_DB,
+            10 ** (-self.rows()["drr_db"][0] / 10) + hidden_share > 10 ** (-_NO_ROOM_DRR_DB / 10),
             f"{near_name} and {far_name} are the same recording, or copies of one: no room lies between them",
         )
 

@@ -50,19 +50,24 @@ def decay_time_above_noise_s(taps: torch.Tensor, arrival_tap: torch.Tensor, samp
     return decay_time_s(10 * share.clamp_min(_MIN_REMAINING_SHARE).log10(), sample_rate_hz, _FIT_DB)
 
 
-def supported_t60_s(taps: torch.Tensor, arrival_tap: torch.Tensor, sample_rate_hz: int) -> float | None:
-    """T60 of a response (1, n_taps), or None if the decay is too noisy, too short or not a steady fall."""
+def supported_t60_s(
+    taps: torch.Tensor, arrival_tap: torch.Tensor, sample_rate_hz: int, removed_noise_power: float = 0.0
+) -> float | None:
+    """T60 of a response (1, n_taps), or None if the decay is too noisy, too short or not a steady fall.
+
+    The decay must also stand above `removed_noise_power`, the noise in each tap that the estimator has kept out.
+    """
     t60_s = float(decay_time_above_noise_s(taps, arrival_tap, sample_rate_hz))
     power = taps[0, int(arrival_tap) :].double().square()
     if not _MIN_T60_S <= t60_s <= _MAX_T60_OVER_LENGTH * len(power) / sample_rate_hz:
         return None
     noise = noise_power(taps, arrival_tap)
     start, stop = (round(time_s * sample_rate_hz) for time_s in _EARLY_S)
-    if not power[start:stop].mean() > 10 ** (_MIN_RANGE_DB / 10) * noise:
+    if not power[start:stop].mean() > 10 ** (_MIN_RANGE_DB / 10) * (noise + removed_noise_power):
         return None
     block = round(_BLOCK_SHARE * t60_s * sample_rate_hz)
     first, second = (power[start + k * block :][:block].mean() - noise for k in (0, 1))
-    if not second > _MIN_LATE_OVER_NOISE * noise:
+    if not second > _MIN_LATE_OVER_NOISE * (noise + removed_noise_power):
         return None
     fall_over_fitted = 10 * (first / second).log10() / (60 * _BLOCK_SHARE)
     return t60_s if 1 / _MAX_DISAGREEMENT <= fall_over_fitted <= _MAX_DISAGREEMENT else None

@@ -115,7 +115,7 @@ def _advice(general: Model, rows: Rows) -> str:
     assert isinstance(general, EchoNet)
     if rows[VOLUME_COLUMN][0]:
         return "`relrir calibrate` narrows the interval further, even from one position"
-    guess_m3 = general.common_volume_m3(rows["echogram_db"])
+    guess_m3 = general.common_volume_m3(rows)
     now, told = (
         np.exp((general.interval_scale or 0) * general.spread(general.weights, each)[0])
         for each in (rows, with_volume(rows, guess_m3))

@@ -33,7 +33,7 @@ def test_the_shares_are_those_of_the_response(ratio_db):
     np.testing.assert_allclose((10 ** (found[:, :, :7] / 10)).sum(-1), 1, atol=1e-4)
     np.testing.assert_allclose(direct_over_rest_db(found), ratio_db, atol=0.7)
     # From 20 to 160 ms the tail holds 10^(-0.168) - 10^(-1.85) of its energy, which is -1.8 dB.
-    assert direct_over_late_db(found).item() == pytest.approx(ratio_db + 1.8, abs=1.2)
+    assert direct_over_late_db(found).mean().item() == pytest.approx(ratio_db + 1.8, abs=1.2)
 
 
 def test_delay_level_polarity_and_a_rough_arrival_change_nothing():

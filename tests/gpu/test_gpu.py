@@ -25,7 +25,7 @@ from relrir_torch.generate import (
     generate_rows,
 )
 from relrir_torch.generate.pairs import record
-from relrir_torch.identify import Ipmdf, Oracle, Wiener, ipnlms
+from relrir_torch.identify import Bayes, Ipmdf, Oracle, Wiener, ipnlms
 from relrir_torch.mic_array import ARRAYS
 from relrir_torch.models import ConvNet, DenseNetwork, Network, RirNet, WaveformNet, Xgboost
 from relrir_torch.simulate import shoebox_rirs
@@ -86,6 +86,7 @@ def test_the_kernel_rounds_no_worse_than_the_cpus_over_a_whole_signal(n_taps):
         {"estimator": Ipmdf()},
         {"estimator": Oracle()},
         {"room": RandomRooms(), "estimator": Wiener()},
+        {"room": RandomRooms(), "estimator": Bayes()},
         {"room": FurnishedRooms(), "estimator": Wiener(), "devices": CONSUMER},
     ],
     ids=["ipnlms", "inaudible", "ipmdf", "oracle", "random", "furnished-consumer"],

@@ -6,6 +6,7 @@ from scipy.linalg import toeplitz
 from relrir_torch.dsp import convolve, delay
 from relrir_torch.errors import InputError
 from relrir_torch.identify import (
+    Bayes,
     Ipmdf,
     Ipnlms,
     Oracle,
@@ -36,7 +37,7 @@ def test_wiener_solves_the_normal_equations_of_each_rows_valid_samples():
 
 
 @pytest.mark.parametrize("whitening", ["none", "emphasis", "lpc"])
-@pytest.mark.parametrize("kind", [Ipnlms, Ipmdf, Wiener])
+@pytest.mark.parametrize("kind", [Ipnlms, Ipmdf, Wiener, Bayes])
 def test_every_estimator_finds_a_known_filter_at_any_level(kind, whitening):
     truth = torch.randn(1, 1500) * torch.logspace(0, -3, 1500)
     colour = (0.3 if whitening == "none" else 0.9) ** torch.arange(100.0)

@@ -18,6 +18,7 @@ RECIPES = {
     "ipnlms_learnt": "estimator=ipnlms_learnt",
     "ipmdf": "estimator=ipmdf",
     "wiener": "room=medium estimator=wiener",
+    "bayes": "estimator=bayes",
     "oracle": f"{_DRY_ROOM} estimator=oracle",
     "speech": "room=large signal=speech",
     "inaudible": "signal=inaudible estimator=wiener",

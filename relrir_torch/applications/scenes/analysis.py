@@ -21,7 +21,7 @@ from relrir_torch.ranging.excerpt import Match, match_of, read_pair
 from relrir_torch.ranging.judge.flight import naming_a_swap
 from relrir_torch.ranging.judge.shared import align_shared, require_no_slip
 from relrir_torch.ranging.listening import LEVELS_PER_S, BandRecording, listen_to_pair
-from relrir_torch.ranging.path import DEFAULT_PREPROCESSING, AcousticPath
+from relrir_torch.ranging.path import LEAST_SQUARES, AcousticPath
 from relrir_torch.ranging.response import Response
 from relrir_torch.ranging.settings import PairSettings
 
@@ -30,7 +30,7 @@ _RESPONSE_TAPS = 8000  # This is 0.5 s at 16 kHz. A longer filter would fit more
 _REGULARISATION = 1e-3  # This damps the frequencies that a few seconds of speech leave empty.
 _MAX_ITERATIONS = 8  # More would refine each response a little, and slow the whole analysis.
 _PREPROCESSING = replace(
-    DEFAULT_PREPROCESSING,
+    LEAST_SQUARES,
     estimator=Wiener(regularisation=_REGULARISATION, max_iterations=_MAX_ITERATIONS),
     n_taps=_RESPONSE_TAPS,
 )

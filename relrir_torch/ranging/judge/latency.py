@@ -5,7 +5,7 @@ import math
 from relrir_torch.errors import require
 from relrir_torch.ranging.crossing import Crossing
 from relrir_torch.ranging.listening import BandRecording
-from relrir_torch.ranging.path import AcousticPath
+from relrir_torch.ranging.path import LEAST_SQUARES, AcousticPath
 from relrir_torch.ranging.reverberation import decay_time_above_noise_s, noise_power, supported_t60_s
 
 # A long flight is compared with the longest that the response's shape allows; see `_longest_distance_m`.
@@ -36,14 +36,14 @@ def require_declared_delay(each: BandRecording) -> None:
 def require_fitting_shape(crossing: Crossing, flight_m: float) -> None:
     """Raise if the response is too dry, in too small a room, for so long a flight, or is too noisy to tell."""
     if flight_m > _ALWAYS_POSSIBLE_M:
-        path = crossing.path
+        path = AcousticPath.of(crossing.match, LEAST_SQUARES)
         require(
             path.match.band is not None and (path.noise_share < _MAX_NOISE_SHARE or path.features()["t60_s"]),
             f"the delay to {crossing.alignment.far.name} amounts to {flight_m:.1f} m, and the room's echo is too noisy "
             "or too high in pitch to show whether the files differ by a latency. Give it with --latency-ms, as 0 if "
             "there really is none",
         )
-        longest_m = max(_longest_distance_m(crossing.path), _ALWAYS_POSSIBLE_M)
+        longest_m = max(_longest_distance_m(path), _ALWAYS_POSSIBLE_M)
         require(
             flight_m <= longest_m,
             f"the delay to {crossing.alignment.far.name} amounts to {flight_m:.1f} m, but the room's echo fits "
