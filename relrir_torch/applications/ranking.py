@@ -68,7 +68,7 @@ def rank_microphones(
         f"ranking takes 2 to {MAX_MICROPHONES} far recordings, got {len(fars)}",
     )
     near_sound, *far_sounds = listen(
-        as_recording(near, near_channel), *(as_recording(far, far_channel) for far in fars)
+        as_recording(near, near_channel), *(as_recording(far, far_channel) for far in fars), may_be_brief=True
     )
     matches = [one_way_crossing(near_sound, each).match for each in tqdm(far_sounds, "aligning", delay=2, leave=False)]
     paths = _paths(matches)

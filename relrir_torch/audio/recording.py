@@ -104,6 +104,12 @@ class Recording:
         other.sample_rate_hz, other._blocks = sample_rate_hz, {}
         return other
 
+    def until(self, stop_s: float) -> "Recording":
+        """The same samples, as if the recorder had been stopped by then. They can be read as long as this one lives."""
+        other = self.declared_at(self.sample_rate_hz)
+        other.n_samples = min(round(stop_s * self.sample_rate_hz), self.n_samples)
+        return other
+
     def is_from_file_of(self, other: "Recording") -> bool:
         """Whether both are channels of one file, and so have the same latency."""
         return self.file is not None and self.file == other.file

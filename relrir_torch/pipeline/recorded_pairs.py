@@ -172,7 +172,9 @@ class RecordedPairs(Recordings, PairSettings):
         told[VOLUME_COLUMN] = pair.room_volume_m3 or UNKNOWN_VOLUME_M3
         known = {name: np.array([value]) for name, value in told.items()}
         with pair.naming_its_line():
-            near, far = listen_to_pair(pair.near, pair.far, self.near_channel, self.far_channel)
+            near, far = listen_to_pair(
+                pair.near, pair.far, self.near_channel, self.far_channel, may_be_brief=not self.has_shared_clock
+            )
             if self.has_shared_clock:
                 flight, distance_m = self.time_flight(near, far)
                 read = timed_rows(flight, distance_m, preprocessing, names, **known)

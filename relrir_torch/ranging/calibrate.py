@@ -146,7 +146,7 @@ def calibrate(
     seen: dict[str, int] = {}
     for pair in tqdm(pairs, "analysing", unit="pair", delay=2, leave=False):
         with pair.naming_its_line():
-            near, far = listen_to_pair(pair.near, pair.far, near_channel, far_channel)
+            near, far = listen_to_pair(pair.near, pair.far, near_channel, far_channel, may_be_brief=pair.has_distance)
             line = seen.setdefault(far.recording.digest, pair.entry.line)
             require(line == pair.entry.line, f"{far.name} is the same recording as on line {line}")
             crossing, distance_m = _position(pair, near, far, timing)

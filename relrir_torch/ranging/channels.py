@@ -91,7 +91,11 @@ def left_out_note(name: str, failure: InputError, of: str = "") -> str:
 
 
 def listen_to_array(
-    near: Source, far: Source | Sequence[Source] | None, array: MicArray, near_channel: int | None = None
+    near: Source,
+    far: Source | Sequence[Source] | None,
+    array: MicArray,
+    near_channel: int | None = None,
+    may_be_brief: bool = False,
 ) -> tuple[BandRecording, ArrayRecording]:
     """`listen` to the near recording and to each of the array's.
 
@@ -128,7 +132,7 @@ def listen_to_array(
         )
     sounding = {index: each for index, each in enumerate(channels) if not each.is_constant}
     notes = tuple(f"{each.name} is silent, and was left out" for each in channels if each.is_constant)
-    near_heard, *far_heard = listen(first, *sounding.values())
+    near_heard, *far_heard = listen(first, *sounding.values(), may_be_brief=may_be_brief)
     recording = ArrayRecording(array, dict(zip(sounding, far_heard, strict=True)), notes)
     if far is None and near_channel is None:
         _refuse_near_in_last(near_heard, far_heard[-1])

@@ -144,7 +144,8 @@ def estimate_distance(
     array = array_m if array_m is None or isinstance(array_m, MicArray) else MicArray(array_m)
     if array := array or _needed_array(saved):
         require(far_channel is None, "an array's channels are all read, so a far channel cannot be chosen")
-        return _estimate_array(*listen_to_array(near, far, array, near_channel), settings, saved, room_volume_m3)
+        heard = listen_to_array(near, far, array, near_channel, may_be_brief=not settings.mode.timing)
+        return _estimate_array(*heard, settings, saved, room_volume_m3)
     if not isinstance(far, Source | None):
         raise InputError("far must be one recording, unless array_m gives the position of each")
     is_lone = far is None and not settings.mode.timing and near_channel in (None, far_channel)
@@ -159,7 +160,7 @@ def estimate_distance(
             notes=tuple(found.notes),
             **_NO_PAIR,
         )
-    first, second = listen_to_pair(near, far, near_channel, far_channel)
+    first, second = listen_to_pair(near, far, near_channel, far_channel, may_be_brief=not settings.mode.timing)
     return estimate_pair(first, second, settings, saved, room_volume_m3)
 
 

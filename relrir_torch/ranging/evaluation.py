@@ -148,7 +148,9 @@ def _score(
     """A pair's result, and the notes of its estimate."""
     result = PairResult(pair.entry.line, pair.entry.cells["near"], pair.entry.cells["far"] or None, pair.distance_m)
     try:
-        near, far = listen_to_pair(pair.near, pair.far, settings.near_channel, settings.far_channel)
+        near, far = listen_to_pair(
+            pair.near, pair.far, settings.near_channel, settings.far_channel, may_be_brief=not settings.mode.timing
+        )
         estimate = estimate_pair(near, far, settings, saved, room_volume_m3)
     except InputError as error:
         return replace(result, refusal=str(error)), ()

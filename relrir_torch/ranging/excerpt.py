@@ -12,9 +12,12 @@ from relrir_torch.identify.clock import GUARD_TAPS, Clock, on_near_clock
 from relrir_torch.mic_array import MicArray
 from relrir_torch.pair import MicPair
 from relrir_torch.ranging.align.alignment import Alignment
+from relrir_torch.ranging.align.course import Course
 from relrir_torch.ranging.align.frames import HOP_S
 from relrir_torch.ranging.coherence import coherent_band
 from relrir_torch.ranging.listening import LEVELS_PER_S, MIN_BANDWIDTH_HZ, MIN_DURATION_S, BandRecording
+
+FULL_EXCERPT_S = 2.048  # This is four times a filter of 8,192 taps.
 
 _INTERPOLATION_MARGIN_SAMPLES = 256  # Reading between far samples needs neighbours on both sides of the excerpt.
 _DRIFT_SIGMAS = 3  # A drift within this many standard errors of zero is not worth resampling for.
@@ -73,24 +76,17 @@ def match_of(alignment: Alignment, band_hz: tuple[float, float], delay_s: float 
         delay_s: The first arrival's `Arrival.delay_s`, if it is known.
     """
     near, course, rate_hz = alignment.near, alignment.course, alignment.near.rate_hz
-    in_run = course.is_kept & (course.run == np.bincount(course.run[course.is_kept]).argmax())
-    span = alignment.span
-    if course.steps or course.moved_share:
-        first_s, last_s = course.time_s[in_run][[0, -1]]
-        span = range(max(span.start, round((first_s - HOP_S) * rate_hz)), min(span.stop, round(last_s * rate_hz)))
-    if alignment.is_own is not None and not (course.steps or course.moved_share):
-        span = range(span.start, span.stop + _AFTER_TURN_LEVELS * rate_hz // LEVELS_PER_S)
-    heard = span
-    span = range(span.start, max(span.stop, span.start + round(MIN_DURATION_S * rate_hz)))
-
-    middle = (span.start + span.stop) / 2
-    added_s = course.shift_s[in_run][0] + course.drift * (middle / rate_hz - course.centre_s)
-    lag, drift = round((alignment.strongest_s + added_s) * rate_hz), course.drift
-    if abs(drift) <= _DRIFT_SIGMAS * course.drift_error:
-        drift = 0.0
-    lag -= round(GUARD_TAPS * rate_hz / near.band.analysis_rate_hz)
-    clock = Clock(lag - drift * middle, drift)
-    is_used = None if alignment.is_own is None else _around_turns(alignment.is_own, span, heard, rate_hz)
+    if shared := alignment.shared:
+        # Silence in both says nothing false before the sound. After it, it would say that the room has no echo.
+        span = range(min(shared.start, shared.stop - round(FULL_EXCERPT_S * rate_hz)), shared.stop)
+        is_used: torch.Tensor | None = torch.arange(span.start, span.stop) >= shared.start
+    else:
+        heard = steady_span(alignment)
+        if alignment.is_own is not None and not (course.steps or course.moved_share):
+            heard = range(heard.start, heard.stop + _AFTER_TURN_LEVELS * rate_hz // LEVELS_PER_S)
+        span = range(heard.start, max(heard.stop, heard.start + round(MIN_DURATION_S * rate_hz)))
+        is_used = None if alignment.is_own is None else _around_turns(alignment.is_own, span, heard, rate_hz)
+    clock, late_s = clock_of(alignment, span)
     pair, timed_band = read_pair(near, alignment.far, span, clock, is_used), _shares_of_analysis_band(near, band_hz)
     return Match(
         pair=pair,
@@ -99,8 +95,33 @@ def match_of(alignment: Alignment, band_hz: tuple[float, float], delay_s: float 
         rate_hz=rate_hz,
         band=timed_band and (coherent_band(pair) or timed_band),
         ultrasonic=near.band.ultrasonic,
-        arrival_s=None if delay_s is None else delay_s + added_s - lag / rate_hz,
+        arrival_s=None if delay_s is None else delay_s + late_s,
     )
+
+
+def steady_span(alignment: Alignment) -> range:
+    """The near samples of the longest part of the alignment in which the delay does not step or move."""
+    course, span, rate_hz = alignment.course, alignment.span, alignment.near.rate_hz
+    if not (course.steps or course.moved_share):
+        return span
+    first_s, last_s = course.time_s[_in_longest_run(course)][[0, -1]]
+    return range(max(span.start, round((first_s - HOP_S) * rate_hz)), min(span.stop, round(last_s * rate_hz)))
+
+
+def clock_of(alignment: Alignment, span: range) -> tuple[Clock, float]:
+    """The clock that makes the strongest sound `GUARD_TAPS` late in `span`, and what it adds to a measured delay."""
+    near, course, rate_hz = alignment.near, alignment.course, alignment.near.rate_hz
+    middle = (span.start + span.stop) / 2
+    added_s = course.shift_s[_in_longest_run(course)][0] + course.drift * (middle / rate_hz - course.centre_s)
+    lag, drift = round((alignment.strongest_s + added_s) * rate_hz), course.drift
+    if abs(drift) <= _DRIFT_SIGMAS * course.drift_error:
+        drift = 0.0
+    lag -= round(GUARD_TAPS * rate_hz / near.band.analysis_rate_hz)
+    return Clock(lag - drift * middle, drift), added_s - lag / rate_hz
+
+
+def _in_longest_run(course: Course) -> np.ndarray:
+    return course.is_kept & (course.run == np.bincount(course.run[course.is_kept]).argmax())
 
 
 def read_pair(

@@ -15,6 +15,7 @@ from relrir_torch.errors import require
 from relrir_torch.ranging.refusals import channel_hint
 
 MIN_DURATION_S = 2.0  # A shorter recording leaves no room for a response's decay. The sound in it may be brief.
+ECHO_S = 0.5  # Models read this much of a room's echo.
 MIN_BANDWIDTH_HZ = 1500  # A narrower band smears each arrival over more than 20 cm of flight.
 LEVELS_PER_S = 10  # Levels are measured this often, which is enough to find pauses and turns.
 FOCUS_WIDTH_HZ = 4000  # Recordings are aligned in a band of this width. A wider one would cost time and add little.
@@ -31,11 +32,13 @@ _MIN_RISE_DB = 6  # A band holds only background if it never rises this far abov
 _CLEAR_RISE_DB = 20  # The sound has pauses, which show the background, if the focus band rises this far.
 _FOCUS_POWER_EXPONENT = 0.25  # Adding up such roots of power lets a broad sound outweigh a louder hum.
 _FOCUS_TILT_EXPONENT = -0.5  # Power is tilted by 1.5 dB an octave, since low frequencies survive drift and codecs best.
+_MIN_FOCUS_SHARE = 0.6  # A band with less than this share of the best one's sum was chosen for what leaks into it.
 
 _HIGH_PASS_RAMP_HZ = 200  # The filter for the inaudible band opens over this width. A sharper edge rings longer.
 _HIGH_PASS_PADDING_SAMPLES = 4096  # These zeros keep the filter's ringing from wrapping around.
 
 _SPECTRUM_LEVELS = 64  # The spectrum is the mean over this many tenths of a second, spread over the sound.
+_MAX_BRIEF_LEVELS = 2  # A sound within this many of them may lie wholly at the edge of a window.
 _SPECTRUM_RANGE_DB = 30  # The spectrum is taken only from moments within this of the loudest.
 _BANDWIDTH_RANGE_DB = 60  # A frequency counts towards the bandwidth if it is within this of the strongest.
 
@@ -164,23 +167,29 @@ def _relative_db(energy: np.ndarray) -> np.ndarray:
     return 10 * np.log10(energy.astype(float) / max(energy.max(), np.finfo(np.float32).tiny) + 1e-12)
 
 
-def listen(*recordings: Recording) -> list[BandRecording]:
+def listen(*recordings: Recording, may_be_brief: bool = False) -> list[BandRecording]:
     """Check recordings of one sound, and choose the models' band from the first, which is nearest to the loudspeaker.
+
+    If the first `may_be_brief`, as the file of one chirp is, the others need only be long enough for it and its echo.
 
     Raises:
         InputError: A recording is too short, silent, given twice, or has too little bandwidth.
     """
-    energies = []
+    energies, least_s = [], MIN_DURATION_S
+    if may_be_brief and recordings[0].duration_s < MIN_DURATION_S:
+        least_s = min(recordings[0].duration_s + ECHO_S, MIN_DURATION_S)
+        recordings = (_followed_by_silence(recordings[0]), *recordings[1:])
     for index, each in enumerate(recordings):
         require(
-            each.duration_s >= MIN_DURATION_S,
-            f"{each.name} is too short: {each.duration_s:.2f} s, where {MIN_DURATION_S:g} s are needed",
+            each.duration_s >= least_s,
+            f"{each.name} is too short: {each.duration_s:.2f} s, where {least_s:.3g} s are needed",
         )
         energies.append(_band_energy(each))
         require(energies[-1].any(), f"{each.name} is silent{channel_hint(each)}")
         for other in recordings[:index]:
             require(each.digest != other.digest, f"{other.name} and {each.name} are the same recording")
-    band = _choose_band(recordings[0], energies[0])
+    spectrum = _spectrum_db(recordings[0], energies[0])
+    band = _choose_band(recordings[0].name, *spectrum)
     if band.ultrasonic:
         for each in recordings:
             require(
@@ -189,16 +198,20 @@ def listen(*recordings: Recording) -> list[BandRecording]:
             )
     n_common = min(energy.shape[1] for energy in energies)
     return [
-        BandRecording(each, band, energy, _focus_hz(energy[:, :n_common], band))
-        for each, energy in zip(recordings, energies, strict=True)
+        BandRecording(each, band, energy, _focus_hz(energy[:, :n_common], band, None if index else spectrum[1]))
+        for index, (each, energy) in enumerate(zip(recordings, energies, strict=True))
     ]
 
 
 def listen_to_pair(
-    near: Source, far: Source | None, near_channel: int | None = None, far_channel: int | None = None
+    near: Source,
+    far: Source | None,
+    near_channel: int | None = None,
+    far_channel: int | None = None,
+    may_be_brief: bool = False,
 ) -> list[BandRecording]:
     """`listen` to the recordings of `open_pair`."""
-    return listen(*open_pair(near, far, near_channel, far_channel))
+    return listen(*open_pair(near, far, near_channel, far_channel), may_be_brief=may_be_brief)
 
 
 def open_pair(
@@ -226,6 +239,16 @@ def open_pair(
     first.name = f"{near} channel {near_channel}"
     second.name = f"{near} channel {far_channel}"
     return first, second
+
+
+def _followed_by_silence(recording: Recording) -> Recording:
+    """A brief recording without DC, lengthened to `MIN_DURATION_S`."""
+    samples = recording.read(0, math.ceil(MIN_DURATION_S * recording.sample_rate_hz))
+    inside = samples[: recording.n_samples]
+    inside -= inside.mean()
+    longer = Recording.from_samples(samples, recording.sample_rate_hz, recording.name)
+    longer.n_channels = recording.n_channels
+    return longer
 
 
 def _full_rate_hz(recording: Recording) -> int:
@@ -262,23 +285,36 @@ def _over_background(energy: np.ndarray) -> np.ndarray:
     return np.maximum(mean - _background(energy), _STEADY_SHARE * mean)
 
 
-def _focus_hz(energy: np.ndarray, band: Band) -> int:
+def _focus_hz(energy: np.ndarray, band: Band, spectrum_db: np.ndarray | None) -> int:
+    """`BandRecording.focus_hz`. The levels of `_spectrum_db`, if they are given, overrule a band without sound."""
     if band.ultrasonic:
         return _PROBE_RANGE_HZ[0]
     centres_hz = _LEVEL_BAND_HZ * (np.arange(energy.shape[1]) + 0.5)
     high_pass_gain = np.sin(np.pi * centres_hz / _MAX_FULL_RATE_HZ) ** 2
-    power = _over_background(energy) / high_pass_gain * centres_hz**_FOCUS_TILT_EXPONENT
-    sums = np.convolve(power**_FOCUS_POWER_EXPONENT, np.ones(FOCUS_WIDTH_HZ // _LEVEL_BAND_HZ), "valid")
-    return _LEVEL_BAND_HZ * int(sums.argmax())
+
+    def sums(power: np.ndarray) -> np.ndarray:
+        tilted = power * centres_hz**_FOCUS_TILT_EXPONENT
+        return np.convolve(tilted**_FOCUS_POWER_EXPONENT, np.ones(FOCUS_WIDTH_HZ // _LEVEL_BAND_HZ), "valid")
+
+    power = _over_background(energy) / high_pass_gain
+    first = sums(power).argmax()
+    if spectrum_db is not None:
+        # `energy` has no window, so a high sound leaks into the low bands, and undoing the high-pass raises that.
+        true_power = (
+            (10 ** (spectrum_db[: len(power) * _LEVEL_BAND_HZ // LEVELS_PER_S] / 10)).reshape(len(power), -1).sum(-1)
+        )
+        strongest = (power * high_pass_gain).argmax()
+        true_sums = sums(np.minimum(power, true_power * power[strongest] / true_power[strongest]))
+        first = first if true_sums[first] > _MIN_FOCUS_SHARE * true_sums.max() else true_sums.argmax()
+    return _LEVEL_BAND_HZ * int(first)
 
 
-def _choose_band(recording: Recording, energy: np.ndarray) -> Band:
-    """The band in which models read the recording. Raises if its sound is little more than a tone."""
-    frequency_hz, level_db = _spectrum_db(recording, energy)
+def _choose_band(name: str, frequency_hz: np.ndarray, level_db: np.ndarray) -> Band:
+    """The band in which models read a recording with that spectrum. Raises if it is little more than a tone."""
     bandwidth_hz = (level_db > level_db.max() - _BANDWIDTH_RANGE_DB).sum() * frequency_hz[1]
     require(
         bandwidth_hz >= MIN_BANDWIDTH_HZ,
-        f"{recording.name} has too little bandwidth: {bandwidth_hz:.0f} Hz, where {MIN_BANDWIDTH_HZ} Hz "
+        f"{name} has too little bandwidth: {bandwidth_hz:.0f} Hz, where {MIN_BANDWIDTH_HZ} Hz "
         "are needed. Play noise, a chirp, speech or music, not a tone",
     )
     return INAUDIBLE if _holds_inaudible_probe(frequency_hz, level_db) else AUDIBLE
@@ -290,7 +326,10 @@ def _spectrum_db(recording: Recording, energy: np.ndarray) -> tuple[np.ndarray, 
     block = rate_hz // LEVELS_PER_S
     loud = np.flatnonzero(_relative_db(energy.sum(-1)) > -_SPECTRUM_RANGE_DB)
     chosen = loud[:: math.ceil(len(loud) / _SPECTRUM_LEVELS)]
-    frames = np.stack([recording.read(int(level) * block, block, rate_hz).numpy() for level in chosen])
+    if len(loud) <= _MAX_BRIEF_LEVELS:
+        # A window's slope would tilt the spectrum of a brief chirp. Windows that overlap this much add up to no slope.
+        chosen = np.unique(chosen[:, None] + np.arange(-3, 4) / 4)
+    frames = np.stack([recording.read(int(level * block), block, rate_hz).numpy() for level in chosen])
     frames = (frames - frames.mean()) / np.float32(recording.peak) * np.blackman(block).astype(np.float32)
     power = (np.abs(rfft(frames)) ** 2).mean(0, dtype=float)
     return np.fft.rfftfreq(block, 1 / rate_hz), 10 * np.log10(power + 1e-300)

@@ -33,6 +33,8 @@ class Alignment:
         strongest_s: The delay of the strongest sound, at the course's centre and without its steps.
         may_move: Whether other paths are expected, and no reason to refuse the one that was kept.
         echo_side: 1 if the room's echo follows the sound, -1 if it comes before it, and 0 if neither shows.
+        shared: The near samples in which both recordings hold the same sound, if those differ from `span`. They may
+            lie outside the near recording, which then counts as silent.
     """
 
     near: BandRecording
@@ -45,6 +47,7 @@ class Alignment:
     strongest_s: float
     may_move: bool
     echo_side: int
+    shared: range | None = None
 
     @property
     def backwards(self) -> bool:

@@ -5,6 +5,7 @@ harm and one chirp is enough. Every piece then votes. A vote saturates, so the l
 wins, and not the one at which two devices' own loud copies of one sound happen to meet.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import ifft, rfft
 from scipy.ndimage import maximum_filter1d
+from tqdm import tqdm
 
 from relrir_torch.ranging.listening import FOCUS_WIDTH_HZ, LEVELS_PER_S, MIN_DURATION_S, BandRecording
 from relrir_torch.ranging.refusals import Conclusive, NoMatch, Unrelated, unrelated
@@ -25,6 +27,8 @@ MAX_EXCERPT_SAMPLES = 480_000  # This much is analysed at once: 30 s of audible 
 _SEARCH_MARGIN_S = 1  # The search goes this far beyond `MAX_OFFSET_S`, to allow for flight and drift.
 _MAX_WINDOWS = 6  # The search gives up after this many windows, which bounds its time on unrelated recordings.
 _LAGS_PER_WINDOW = 6  # A sound that repeats matches at several lags, and the best may not be the true one.
+_MAX_REPEATS = 300  # This many lags of a sound that repeats are compared, which bounds the time.
+_MIN_RIVAL_SHARE = 0.4  # Two sounds that are matched one sound late still have half their energy.
 _MIN_SHARE_OF_BEST = 0.25  # A lag with fewer votes than this share of the best one's is not offered.
 _MIN_REPEAT_SHARE = 0.15  # A repeat matches at least this well, in power. The harmonic of a sweep matches far less.
 _LAG_SEPARATION_S = 0.1  # Lags that are closer than this belong to one sound and its echoes.
@@ -50,10 +54,14 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class LagCandidate:
-    """A guess that the near recording's sound in `window`, in its samples, is `lag_s` later in the far one."""
+    """A guess that the near recording's sound in `window`, in its samples, is `lag_s` later in the far one.
+
+    It `has_rivals` if other lags got votes too, as they do for a sound that repeats.
+    """
 
     window: range
     lag_s: float
+    has_rivals: bool = False
 
 
 def search(
@@ -64,6 +72,7 @@ def search(
     expected_s: tuple[float, float] | None = None,
     spread_s: float = _CELL_S,
     from_start: bool = False,
+    anywhere: bool = False,
 ) -> Result:
     """Call `attempt` with one candidate lag after another, and return its first result.
 
@@ -75,12 +84,14 @@ def search(
             as the best, which settles a sound that repeats.
         spread_s: How far to either side of a lag the pieces that vote for it may lie.
         from_start: Search the near recording in order of time. By default its loudest parts come first.
+        anywhere: If one recording is no longer than an excerpt, look for it in all of the other before giving up.
 
     Raises:
         NoMatch: Every attempt failed. This is the first failure that names a cause other than `Unrelated`, if any.
     """
     failures = []
-    for candidate in _candidates(near, far, expected_s, spread_s, from_start):
+    distant = _distant_candidates(near, far) if anywhere and min(len(near), len(far)) <= MAX_EXCERPT_SAMPLES else ()
+    for candidate in itertools.chain(_candidates(near, far, expected_s, spread_s, from_start), distant):
         try:
             return attempt(candidate)
         except Conclusive:
@@ -97,6 +108,27 @@ def best_lag_s(
     """The best lag in a narrow range, or None if there is none. Only sound with finite `levels_db` is matched."""
     lags_s = _lags_s(near, far, levels_db, earliest_s, latest_s, _CELL_S)
     return lags_s[0] if lags_s else None
+
+
+def repeats(
+    near: BandRecording, far: BandRecording, span: range, lag_s: float, min_period_s: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lags at which the far recording holds the sound of `span`, and the share of the best one's energy at each.
+
+    The lags rise. They include `lag_s`, unless it matches far less than the best, as the harmonic of a sweep does.
+    """
+    levels_db = levels_within(near.focus_levels_db(near.focus_hz), span.start / near.rate_hz, span.stop / near.rate_hz)
+    earliest_s = max(lag_s - MAX_OFFSET_S, -span.stop / near.rate_hz)
+    found_s = _lags_s(near, far, levels_db, earliest_s, lag_s + MAX_OFFSET_S, _CELL_S, None, _MAX_REPEATS, min_period_s)
+    lags_s = np.sort([lag_s, *(each for each in found_s if abs(each - lag_s) > min_period_s)])
+    pieces = _choose_pieces(levels_db)
+    if not len(pieces):
+        return lags_s, np.ones(1)
+    # A code's symbols match at many lags, and whitening discounts them. Whitening the far sound would hide its level.
+    played = _whitened(_cuts(near, pieces, 0), near.full_rate_hz, near.focus_hz)
+    energy = _matched_energy(played, far, pieces, lags_s, near.focus_hz, margin_s=2 * _FADE_S)
+    shares = energy / (energy.max() + 1e-30)
+    return lags_s[shares >= _MIN_RIVAL_SHARE], shares[shares >= _MIN_RIVAL_SHARE]
 
 
 def match_strength(near: BandRecording, far: BandRecording) -> float:
@@ -125,8 +157,26 @@ def _candidates(
         start_s, stop_s = window.start / near.rate_hz, window.stop / near.rate_hz
         levels_db = levels_within(near.focus_levels_db(near.focus_hz), start_s, stop_s)
         earliest_s, latest_s = max(-max_lag_s, -stop_s), min(max_lag_s, far.duration_s - start_s)
-        for lag_s in _lags_s(near, far, levels_db, earliest_s, latest_s, spread_s, expected_s):
-            yield LagCandidate(window, lag_s)
+        lags_s = _lags_s(near, far, levels_db, earliest_s, latest_s, spread_s, expected_s)
+        for lag_s in lags_s:
+            yield LagCandidate(window, lag_s, len(lags_s) > 1)
+
+
+def _distant_candidates(near: BandRecording, far: BandRecording) -> Iterator[LagCandidate]:
+    """The best lag in each part of the recordings that lies over `MAX_OFFSET_S` from the other's start."""
+    parts = [
+        (range(len(near))[start : start + MAX_EXCERPT_SAMPLES], far_s)
+        for start in range(0, len(near), MAX_EXCERPT_SAMPLES)
+        for far_s in np.arange(0, far.duration_s, MAX_OFFSET_S)
+    ]
+    for window, far_s in tqdm(parts, "searching", delay=2, leave=False):
+        start_s, stop_s = window.start / near.rate_hz, window.stop / near.rate_hz
+        earliest_s, latest_s = far_s - stop_s, min(far_s + MAX_OFFSET_S, far.duration_s) - start_s
+        if max(-earliest_s, latest_s) > MAX_OFFSET_S + _SEARCH_MARGIN_S:
+            levels_db = levels_within(near.focus_levels_db(near.focus_hz), start_s, stop_s)
+            lags_s = _lags_s(near, far, levels_db, earliest_s, latest_s, _CELL_S)
+            if lags_s:
+                yield LagCandidate(window, lags_s[0], len(lags_s) > 1)
 
 
 def _windows(near: BandRecording, within: range, from_start: bool) -> Iterator[range]:
@@ -158,18 +208,20 @@ def _lags_s(
     latest_s: float,
     spread_s: float,
     expected_s: tuple[float, float] | None = None,
+    most: int = _LAGS_PER_WINDOW,
+    separation_s: float = _LAG_SEPARATION_S,
 ) -> list[float]:
     """The lags with the most votes, best first."""
     pieces = _choose_pieces(levels_db)
     if not len(pieces) or latest_s <= earliest_s:
         return []
     excess = _excess_over_chance(near, far, pieces, earliest_s, latest_s)
-    spread, separation = round(spread_s / _CELL_S), round(_LAG_SEPARATION_S / _CELL_S)
+    spread, separation = round(spread_s / _CELL_S), round(separation_s / _CELL_S)
     nearby = sliding_window_view(np.pad(excess, ((0, 0), (spread, spread))), 2 * spread + 1, -1).max(-1)
     votes = (nearby / (nearby + _HALF_VOTE_EXCESS) + _TIE_BREAK_VOTES * np.log1p(nearby)).sum(0)
     strength, least_votes = np.log1p(excess).sum(0), _MIN_SHARE_OF_BEST * votes.max()
     cells: list[int] = []
-    while len(cells) < _LAGS_PER_WINDOW and votes.max() > least_votes:
+    while len(cells) < most and votes.max() > least_votes:
         top = int(votes.argmax())
         first = max(top - spread, 0)
         cells.append(first + int(strength[first : top + spread + 1].argmax()))
@@ -187,19 +239,26 @@ def _lags_s(
 
 def _is_repeat(near: BandRecording, far: BandRecording, pieces: np.ndarray, lag_s: float, best_lag_s: float) -> bool:
     """Whether a lag matches nearly as much energy as the best one. Whitening would hide the difference."""
-
-    def spectra(recording: BandRecording, late_s: float) -> np.ndarray:
-        rate_hz = recording.full_rate_hz
-        starts = np.rint((pieces * _PIECE_S + late_s) * rate_hz).astype(int)
-        cuts = np.stack([recording.full_band(start, round(_PIECE_S * rate_hz)) for start in starts])
-        return _focus_spectra(cuts, rate_hz, near.focus_hz)
-
-    played, radius = spectra(near, 0).conj(), round(2 * _CELL_S * FOCUS_WIDTH_HZ)
-    energy, best_energy = (
-        (np.abs(ifft(spectra(far, each) * played)[:, np.arange(-radius, radius)]) ** 2).sum()
-        for each in (lag_s, best_lag_s)
-    )
+    played = _focus_spectra(_cuts(near, pieces, 0), near.full_rate_hz, near.focus_hz)
+    energy, best_energy = _matched_energy(played, far, pieces, np.array([lag_s, best_lag_s]), near.focus_hz)
     return bool(energy >= _MIN_REPEAT_SHARE * best_energy)
+
+
+def _matched_energy(
+    played: np.ndarray, far: BandRecording, pieces: np.ndarray, lags_s: np.ndarray, focus_hz: int, margin_s: float = 0.0
+) -> np.ndarray:
+    """For each lag, the energy around it in the correlation of the pieces' spectra `played` with the far recording."""
+    radius = round(2 * _CELL_S * FOCUS_WIDTH_HZ)
+    around = round(margin_s * FOCUS_WIDTH_HZ) + np.arange(-radius, radius)
+    heard = (_focus_spectra(_cuts(far, pieces, lag_s, margin_s), far.full_rate_hz, focus_hz) for lag_s in lags_s)
+    return np.array([(np.abs(ifft(each * played.conj())[:, around]) ** 2).sum() for each in heard])
+
+
+def _cuts(recording: BandRecording, pieces: np.ndarray, late_s: float, margin_s: float = 0.0) -> np.ndarray:
+    """The samples of the pieces, `late_s` later and with a margin at both ends. Shape (pieces, time)."""
+    rate_hz = recording.full_rate_hz
+    starts = np.rint((pieces * _PIECE_S + late_s - margin_s) * rate_hz).astype(int)
+    return np.stack([recording.full_band(start, round((_PIECE_S + 2 * margin_s) * rate_hz)) for start in starts])
 
 
 def _choose_pieces(levels_db: np.ndarray, most: int = _MAX_PIECES) -> np.ndarray:
