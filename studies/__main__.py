@@ -14,6 +14,7 @@ _STUDIES_BY_OPTION = {
     "model": ("general_training", *_ON_THE_GENERAL_MODEL),
     "development": (*_ON_THE_GENERAL_MODEL, "unknown_clock"),
     "trained": ("real_rooms",),
+    "recordings": ("real_recordings",),
 }
 
 
@@ -26,6 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--trained", type=Path, help="a folder with the finished jobs of real_rooms: " + ", ".join(JOBS)
     )
+    parser.add_argument("--recordings", type=Path, help="the files of real_recordings; default WORK/recordings")
     parser.add_argument(
         "--size",
         type=Size,
@@ -58,6 +60,7 @@ def main(words: Sequence[str] | None = None) -> None:
             manifest=arguments.measured and arguments.measured.expanduser(),
             development_only=arguments.development,
             trained_dir=arguments.trained and arguments.trained.expanduser(),
+            recordings_dir=arguments.recordings and arguments.recordings.expanduser(),
             results_dir=(arguments.results or arguments.work / "results").expanduser(),
             work_dir=arguments.work.expanduser(),
             model_dir=(arguments.model or arguments.work / "general_model").expanduser(),

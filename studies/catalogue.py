@@ -21,6 +21,7 @@ from studies.gradient_precision import gradient_precision, gradient_reference, g
 from studies.networks import fixed_rooms, memorising, unseen_rooms
 from studies.null_sweeps import null_sweeps
 from studies.ranking import ranking
+from studies.real_recordings import real_recordings
 from studies.real_rooms import real_rooms
 from studies.robustness import robustness
 from studies.room_simulation import room_simulation
@@ -62,6 +63,7 @@ STUDIES = {
     "faults": Study(faults, "ranging.json"),
     "tracking_faults": Study(tracking_faults, "applications.json"),
     "unknown_clock": Study(unknown_clock, "ranging.json"),
+    "real_recordings": Study(real_recordings, "ranging.json"),
     "direction": Study(direction, "direction.json"),
     "ranking": Study(ranking, "applications.json"),
     "geometry": Study(geometry, "applications.json"),

@@ -71,6 +71,7 @@ class Context:
         manifest: A table of measured room responses, in place of the public rooms.
         development_only: The studies that use the benchmark's recordings leave out the test rooms.
         trained_dir: Holds the finished jobs of the study `real_rooms`, which then trains nothing.
+        recordings_dir: Holds the files of the study `real_recordings`, in place of the work folder's `recordings`.
     """
 
     corpus_source: str
@@ -80,6 +81,7 @@ class Context:
     manifest: Path | None = None
     development_only: bool = False
     trained_dir: Path | None = None
+    recordings_dir: Path | None = None
     size: Size = Size.PUBLISHED
 
     def __post_init__(self) -> None:
