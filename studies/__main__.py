@@ -9,10 +9,11 @@ from studies.catalogue import STUDIES
 from studies.context import Context, Size
 from studies.real_rooms import JOBS
 
-_ON_THE_GENERAL_MODEL = ("general_scale", "simulator_check", "real_rooms", "calibration", "domain")
+_ON_THE_GENERAL_MODEL = ("general_convnet", "general_scale", "simulator_check", "real_rooms", "calibration", "domain")
 _STUDIES_BY_OPTION = {
     "model": ("general_training", *_ON_THE_GENERAL_MODEL),
     "development": (*_ON_THE_GENERAL_MODEL, "unknown_clock"),
+    "noise": ("general_training", "general_convnet", "simulator_check"),
     "trained": ("real_rooms",),
     "recordings": ("real_recordings",),
 }
@@ -22,6 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
     parser.add_argument("names", nargs="+", choices=STUDIES, metavar="STUDY", help=", ".join(STUDIES))
     parser.add_argument("--corpus", required=True, help="a folder of speech, or ljspeech")
+    parser.add_argument("--noise", type=Path, help="a folder of recorded noise, for the general model's rows")
     parser.add_argument("--measured", type=Path, help="a manifest of measured responses; default the public rooms")
     parser.add_argument("--development", action="store_true", help="leave out the benchmark's test rooms")
     parser.add_argument(
@@ -57,6 +59,7 @@ def main(words: Sequence[str] | None = None) -> None:
     with one_line_errors():
         context = Context(
             corpus_source=arguments.corpus,
+            noise_dir=arguments.noise and arguments.noise.expanduser(),
             manifest=arguments.measured and arguments.measured.expanduser(),
             development_only=arguments.development,
             trained_dir=arguments.trained and arguments.trained.expanduser(),

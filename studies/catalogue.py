@@ -14,6 +14,7 @@ from studies.domain import domain
 from studies.end_to_end import end_to_end
 from studies.estimators import estimator_cost, estimators
 from studies.faults import faults
+from studies.general_convnet import general_convnet
 from studies.general_scale import general_scale
 from studies.general_training import general_training
 from studies.geometry import geometry
@@ -54,6 +55,7 @@ STUDIES = {
     "robustness": Study(robustness, "beyond.json"),
     "room_simulation": Study(room_simulation, "rooms.json"),
     "general_training": Study(general_training, "general_model.json"),
+    "general_convnet": Study(general_convnet, "general_model.json"),
     "simulator_check": Study(simulator_check, "general_model.json"),
     "general_scale": Study(general_scale, "general_model.json"),
     "real_rooms": Study(real_rooms, "real_rooms.json"),

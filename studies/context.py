@@ -61,13 +61,14 @@ class Context:
     """The inputs of a study, and the folders that it may write to.
 
     Several methods take `overrides`, which are the words of a command line such as "room=small seed=1". They may
-    say CORPUS for the user's speech, and are published that way.
+    say CORPUS for the user's speech and NOISE for their noise, and are published that way.
 
     Attributes:
         corpus_source: A folder of speech, or "ljspeech".
         results_dir: Receives the figures.
         work_dir: Keeps finished training runs, so that studies share them and a stopped study resumes.
         model_dir: Receives the general model.
+        noise_dir: A folder of recorded noise.
         manifest: A table of measured room responses, in place of the public rooms.
         development_only: The studies that use the benchmark's recordings leave out the test rooms.
         trained_dir: Holds the finished jobs of the study `real_rooms`, which then trains nothing.
@@ -78,6 +79,7 @@ class Context:
     results_dir: Path
     work_dir: Path
     model_dir: Path
+    noise_dir: Path | None = None
     manifest: Path | None = None
     development_only: bool = False
     trained_dir: Path | None = None
@@ -156,6 +158,8 @@ class Context:
     def publish(self, file: str, study: str, figures: Figures) -> None:
         """Replace one study's section of a result file, and print it."""
         command = f"python -m studies {study} --corpus CORPUS"
+        if self.noise_dir:
+            command += " --noise NOISE"
         if self.manifest:
             command += " --measured MANIFEST"
         if self.development_only:
@@ -170,7 +174,8 @@ class Context:
         print(study, json.dumps(section))
 
     def _config(self, name: str, overrides: str) -> dict[str, Any]:
-        paths = {"CORPUS": self.corpus_source}
+        require(self.noise_dir or "=NOISE" not in overrides, "this study needs a folder of noise: give --noise")
+        paths = {"CORPUS": self.corpus_source, "NOISE": str(self.noise_dir)}
         pairs = (word.split("=") for word in overrides.split())
         return compose(name, [f"{key}={json.dumps(paths[value]) if value in paths else value}" for key, value in pairs])
 

@@ -50,7 +50,9 @@ def best_factor(answers_m: np.ndarray, rows: Rows) -> float:
 def scaled_on(network: EchoNet, rows: Rows) -> EchoNet:
     """The network, with the factors that suit these measured rows in place of its own.
 
-    The interval is never made narrower than in simulation, whose loudspeakers also face away and distort.
+    Most of its error is common to a whole room, so an interval that holds on average fails in some rooms altogether.
+    It is therefore widened until it holds in each of these. It is never made narrower than in simulation, whose
+    loudspeakers also face away and distort.
     """
     distance_factors, spread_factors = [1.0, 1.0], [1.0, 1.0]
     network = network.rescaled(distance_factors, spread_factors)
@@ -60,6 +62,6 @@ def scaled_on(network: EchoNet, rows: Rows) -> EchoNet:
         answers_m = network.predict_m(known)
         distance_factors[is_told] = best_factor(answers_m, known)
         scores = network.scores(known, distance_factors[is_told] * answers_m)
-        needed = np.quantile(scores, COVERAGE, weights=fold_weights(known["room"]), method="inverted_cdf")
+        needed = max(np.quantile(scores[known["room"] == room], COVERAGE) for room in np.unique(known["room"]))
         spread_factors[is_told] = max(float(needed) / (network.interval_scale or 1), 1.0)
     return network.rescaled(distance_factors, spread_factors)

@@ -11,19 +11,18 @@ from studies.context import BySize, Context, Figures
 # The lead shows the estimate's noise before the arrival, as aligning two recordings does. Aligning leaves no other
 # trace in an echogram, so training saves that time. The filter ends where that of the shortest recording does.
 SCENE = (
-    "room=everyday room.positions_per_room=1 room.bare_share=0.2 signal=varied signal.corpus=CORPUS "
-    "signal.duration_s=5 devices=everyday snr_db=25 estimator=wiener estimator.lead_taps=512 estimator.n_taps=8192"
+    "room=anything room.positions_per_room=1 room.bare_share=0.2 signal=anything signal.corpus=CORPUS "
+    "devices=anything snr_db=25 noise.corpus=NOISE noise.share=0.2 noise.level_db=-15 noise.spread_db=15 "
+    "estimator=bayes estimator.lead_taps=512 estimator.n_taps=8192"
 )
-TRAINING = BySize(
-    published="n_positions=50000 model.echonet.input_noise=1.2",
-    tiny="n_positions=20 model.echonet.epochs=1 model.echonet.width=4",
-)
+SIZE = BySize(published="n_positions=50000", tiny="n_positions=20 trainer.max_epochs=1")
+NETWORK = "model=echonet model.echonet.reads_known_db=true model.echonet.input_noise=1.0 model.echonet.batch_size=128"
 ABOUT = "the general model; see docs/general_model.md"
 
 
-def training_overrides(context: Context) -> str:
-    """The command line that trains the network."""
-    return f"{SCENE} model=echonet {context.sized(TRAINING)} n_runs=1 seed=1"
+def training_overrides(context: Context, model: str = NETWORK) -> str:
+    """The command line that trains the network, or another model on its rows."""
+    return f"{SCENE} {model} {context.sized(SIZE)} n_runs=1 seed=1 logger=none"
 
 
 def general_training(context: Context) -> Figures:

@@ -11,9 +11,9 @@ from studies.general_rows import by_room, measured_rows, open_general
 from studies.general_training import SCENE
 from studies.scoring import over_splits
 
-N_POSITIONS = BySize(published=3000, tiny=10)
+N_POSITIONS = BySize(published=1000, tiny=10)
 _SOUND = " ".join(word for word in SCENE.split() if not word.startswith(("room", "devices")))
-SIMULATORS = {"everyday": SCENE, "furnished": f"room=furnished devices=consumer {_SOUND}"}
+SIMULATORS = {"anything": SCENE, "furnished": f"room=furnished devices=consumer {_SOUND}"}
 _USUAL_SHARES = (0.005, 0.995)  # Of the simulator's own values, 1% lie outside these quantiles.
 
 
