@@ -12,7 +12,7 @@ from studies.context import Context, Figures
 from studies.direction import direction
 from studies.domain import domain
 from studies.end_to_end import end_to_end
-from studies.estimators import estimator_cost, estimators
+from studies.estimators import estimator_cost, estimators, misalignment_in_noise
 from studies.faults import faults
 from studies.general_convnet import general_convnet
 from studies.general_scale import general_scale
@@ -51,6 +51,7 @@ STUDIES = {
     "null_sweeps": Study(null_sweeps, "sweeps.json"),
     "constants": Study(constants, "beyond.json"),
     "estimators": Study(estimators, "beyond.json"),
+    "misalignment_in_noise": Study(misalignment_in_noise, "beyond.json"),
     "estimator_cost": Study(estimator_cost, "beyond.json"),
     "robustness": Study(robustness, "beyond.json"),
     "room_simulation": Study(room_simulation, "rooms.json"),

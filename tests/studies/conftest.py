@@ -43,7 +43,8 @@ def run_study(tiny):
         main([name, "--size", "tiny", *map(str, words)])
         figures = json.loads((tiny.results_dir / STUDIES[name].file).read_text())[name]
         assert key_paths(figures) == key_paths(published(name))
-        assert figures["command"] == f"python -m studies {name} --corpus CORPUS --measured MANIFEST --size tiny"
+        inputs = "--corpus CORPUS" + " --noise NOISE" * ("--noise" in more_words)
+        assert figures["command"] == f"python -m studies {name} {inputs} --measured MANIFEST --size tiny"
         return figures
 
     return run

@@ -22,6 +22,13 @@ def test_estimators(run_study):
             assert run["relative_error_pct"]["gcc_phat"] == figures["oracle"][signal]["relative_error_pct"]["gcc_phat"]
 
 
+def test_misalignment_in_noise(run_study):
+    npm_db = run_study("misalignment_in_noise")["npm_db"]
+    assert all(each["bayes"] < each["wiener"] < each["ipnlms"] for name, each in npm_db.items() if "white" in name)
+    assert all(each["bayes"] < min(each["wiener"], each["ipnlms"]) for each in npm_db.values())
+    assert npm_db["white, 10 dB"]["wiener"] == pytest.approx(npm_db["white, 30 dB"]["wiener"] + 20, abs=1)
+
+
 def test_estimator_cost(run_study):
     figures = run_study("estimator_cost")
     assert (figures["n_taps"], published("estimator_cost")["n_taps"]) == (N_TIMED_TAPS.tiny, N_TIMED_TAPS.published)

@@ -22,14 +22,27 @@ from tests.scenes import RATE, hear, noise
 from tests.studies.known import ROOMS, as_published, error_pct, published, write_manifest
 
 
-def test_general_training(run_study, relrir, tmp_path):
-    run_study("general_training", "--model", tmp_path / "told")
+@pytest.fixture(scope="module")
+def with_noise(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("noise")
+    for seed in range(10):
+        soundfile.write(folder / f"{seed}.wav", 0.1 * noise(2, seed), RATE)
+    return "--noise", folder
+
+
+def test_general_training(run_study, relrir, tmp_path, with_noise):
+    run_study("general_training", "--model", tmp_path / "told", *with_noise)
     model, _ = load_model(tmp_path / "told")
-    assert model.width == 4 and model.exposure.seeds == (1,) and not model.domain.spans_simulated_rooms
+    assert model.reads_known_db and model.exposure.seeds == (1,) and not model.domain.spans_simulated_rooms
     soundfile.write(tmp_path / "both.wav", 0.1 * hear(noise(3), 2.0).T, RATE, "FLOAT")
     words = tmp_path / "both.wav", "--clock", "unknown", "--model", tmp_path / "told", "--json"
     estimate = json.loads(relrir("estimate", *words)[1])
     assert estimate["interval_m"][0] < estimate["distance_m"] < estimate["interval_m"][1]
+
+
+def test_general_convnet(run_study, with_noise):
+    errors_pct = run_study("general_convnet", *with_noise)["development_error_pct"]
+    assert errors_pct["echonet"] < errors_pct["convnet"]  # The shipped network against one that saw sixteen rows.
 
 
 def test_the_shipped_model_is_the_published_one(tiny):
@@ -126,8 +139,9 @@ def test_domain(run_study):
         assert elsewhere < at_home
 
 
-def test_simulator_check(run_study):
-    for figures in (each for name, each in run_study("simulator_check").items() if name in ("everyday", "furnished")):
+def test_simulator_check(run_study, with_noise):
+    found = run_study("simulator_check", *with_noise)
+    for figures in (found["anything"], found["furnished"]):
         shares_pct = {name: room["echogram_db_outside_pct"] for name, room in figures["rooms"].items()}
         # Ten simulated rows leave a new one outside their range two times in eleven, even if it is of their kind.
         assert min(shares_pct.values()) > 10
