@@ -16,7 +16,7 @@ from relrir_torch.pair import check_finite
 
 _DEFAULT_NEEDS = ("response", "pair")
 # The simulation and the recordings take these steps too, though no feature may ask for them.
-_INNER_STEPS = ("recipe", "draws", "heard", "alignment", "timed_truth", "loudest")
+_INNER_STEPS = ("recipe", "draws", "heard", "alignment", "timed_truth", "identified", "loudest")
 # Shards and tables use the other names.
 _RESERVED_NAMES = (*STEPS, *_INNER_STEPS, "made_on", "key", "format_version", "file", "x_m", "y_m", "z_m")
 _TRUTHS = ("scenes", "true_response", VOLUME_COLUMN)  # Like a label, these would give an answer away.

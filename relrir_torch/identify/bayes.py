@@ -17,6 +17,7 @@ from torch.nn.functional import adaptive_avg_pool1d, avg_pool1d, interpolate, pa
 from relrir_torch.device.batches import in_parts
 from relrir_torch.dsp import fft_size, with_real_ends
 from relrir_torch.dsp.mdct import Mdct
+from relrir_torch.errors import require
 from relrir_torch.identify.decay_prior import fit_prior
 from relrir_torch.identify.residual_noise import weigh_residual
 from relrir_torch.identify.wiener import wiener
@@ -30,6 +31,7 @@ _VAGUE_ENERGY = 3.0  # The first look expects this much energy of a response bet
 _LEAST_SHOWN_SHARE = 0.1  # Where the data have less of a say than this in that look, nothing was played.
 _ONSET_TAPS = 17  # The sound has arrived once its power over this many taps is well above the noise.
 _ONSET_OVER_NOISE = 3.0
+_TRACE = 1e-6  # Where no band shows a response, this share of least squares is returned.
 _TINY = 1e-18  # Its square is still a float32.
 
 
@@ -64,7 +66,7 @@ class _NormalEquations:
         n_values = pair.near.shape[-1] + n_taps
         self.lags, self.target = in_parts(correlate, n_values, pair.near, pair.far, pair.n_valid, first).unbind(1)
         self.first = pad(first, (_MARGIN_TAPS, 0))
-        self._spectrum = _even_spectrum(self.lags)
+        self._spectrum = _even_spectrum(self.lags).to(self.lags.dtype.to_complex())  # or every step converts it
 
     def times(self, taps: torch.Tensor) -> torch.Tensor:
         """The matrix times a response (batch, taps)."""
@@ -92,9 +94,10 @@ def _weighted_correlations(
     noise = weigh_residual(MicPair(near, far, n_valid, sample_rate_hz), residual, n_taps)
     whitener = played.conj() * interpolate(1 / noise.power[:, None], played.shape[-1], mode="linear")[:, 0]
     # What rings on after the recording's end is filled in by least squares, as are the noisiest moments.
-    cross = irfft(with_real_ends(whitener * (explained + rfft(noise.weighted, n_fft))))
+    heard = rfft(noise.weighted, n_fft).add_(explained)
+    own, cross = irfft(with_real_ends(torch.stack([played, heard]).mul_(whitener)))
     cross = torch.cat([cross[:, -_MARGIN_TAPS:], cross[:, : n_lags - _MARGIN_TAPS]], -1)
-    return torch.stack([irfft(with_real_ends(whitener * played))[:, :n_lags], cross], 1)
+    return torch.stack([own[:, :n_lags], cross], 1)
 
 
 def bayes(pair: MicPair, *, n_taps: int, n_iterations: int = 6) -> Posterior:
@@ -102,6 +105,7 @@ def bayes(pair: MicPair, *, n_taps: int, n_iterations: int = 6) -> Posterior:
 
     The signals' levels only scale it. It ends with `n_iterations` of conjugate gradients.
     """
+    require(pair.near.numel(), f"the signals are empty: their shape is {tuple(pair.near.shape)}")
     root_n = pair.n_valid[:, None].clamp_min(1).to(pair.near.dtype).sqrt()
     near_rms, far_rms = ((each.norm(dim=-1, keepdim=True) / root_n).clamp_min(_TINY) for each in (pair.near, pair.far))
     equations = _NormalEquations(replace(pair, near=pair.near / near_rms, far=pair.far / far_rms), n_taps)
@@ -111,6 +115,8 @@ def bayes(pair: MicPair, *, n_taps: int, n_iterations: int = 6) -> Posterior:
     prior = pad(prior, (0, 0, 1, 1))
     error_share = 1 / (1 + prior * precision)
     response = _solve(equations, mdct, prior, error_share * precision * seen, n_iterations)
+    # All zeros have no features, so one row that is lost in noise would stop a whole data set.
+    response = response.where(response.any(-1, keepdim=True), _TRACE * equations.first)
 
     known = (prior.sum(1) + _TINY) / ((prior * error_share).sum(1) + _TINY)
     noise = ((1 - error_share).square() / precision).mean(-1).amax(-1, keepdim=True)

@@ -83,7 +83,7 @@ def _floor(power: torch.Tensor, since_peak: torch.Tensor) -> torch.Tensor:
     is_before = (since_peak < -_ONSET_FRAMES).to(power.dtype)
     before = (power * is_before).sum(1, keepdim=True) / is_before.sum(1, keepdim=True).clamp_min(1)
     ending = power[:, -power.shape[1] // 4 :].mean(1, keepdim=True)
-    before, ending, n_bins = (_near_bins(each, _GAIN_REACH) for each in (before, ending, torch.ones_like(ending)))
+    before, ending, n_bins = _near_bins(torch.stack([before, ending, torch.ones_like(ending)]), _GAIN_REACH)
     return (ending.minimum(_BEFORE_ALLOWANCE * before) / (_CHANCE_FLOOR * n_bins)).clamp_min(1)
 
 
@@ -97,10 +97,8 @@ def _next_gain(gain: torch.Tensor, unit_snr: torch.Tensor, excess: torch.Tensor)
     unit = gain + typical
     slope = unit * unit_snr / (1 + snr)
     weight = unit / typical * slope / (1 + snr)
-    information, score, null_variance = (
-        _near_bins(each.sum(1, keepdim=True), _GAIN_REACH)
-        for each in (slope.square(), weight * excess, weight.square())
-    )
+    by_bin = [each.sum(1, keepdim=True) for each in (slope.square(), weight * excess, weight.square())]
+    information, score, null_variance = _near_bins(torch.stack(by_bin), _GAIN_REACH)
     standard_error = (2 * null_variance + _TINY).sqrt()
     # A gain fades out once its standard error exceeds a typical gain, so chance cannot make a loud band of noise.
     return (typical * score).maximum(information * gain / _MOST_GAIN_FALL) / (information + standard_error)
@@ -122,9 +120,8 @@ def _next_decay(
     curvature = (information * (time - pivot).square()).sum(1, keepdim=True)
     evidence = decay * curvature - (weight * (excess - snr) * (time - pivot)).sum(1, keepdim=True)
     common = (evidence.sum(-1, keepdim=True) + 1e-3 * _FIRST_DECAY) / (curvature.sum(-1, keepdim=True) + 1e-3)
-    fitted = (_near_bins(evidence, _DECAY_REACH) + _COMMON_DECAY_WEIGHT * common) / (
-        _near_bins(curvature, _DECAY_REACH) + _COMMON_DECAY_WEIGHT
-    )
+    evidence, curvature = _near_bins(torch.stack([evidence, curvature]), _DECAY_REACH)
+    fitted = (evidence + _COMMON_DECAY_WEIGHT * common) / (curvature + _COMMON_DECAY_WEIGHT)
     fitted = fitted.clamp(decay / _MOST_DECAY_STEP, decay * _MOST_DECAY_STEP).clamp(*_DECAY_LIMITS)
     return fitted, ((fitted - decay) * pivot).exp()
 
@@ -133,14 +130,14 @@ def _course_step(snr: torch.Tensor, excess: torch.Tensor, since_peak: torch.Tens
     """The factor on each frame's course, shape (batch, frames, 1). A late frame that shows nothing keeps its own."""
     weight, since_peak = snr / (1 + snr).square(), since_peak[..., 0]
     reach = (_COURSE_REACH * since_peak.clamp_min(0)).long()
-    information, score = (_sums_within((weight * each).sum(-1), reach) for each in (snr, excess))
+    information, score = _sums_within(torch.stack([(weight * each).sum(-1) for each in (snr, excess)]), reach)
     early = (score - _SIGMAS * (2 * weight.square().sum(-1) + _TINY).sqrt()) / (information + _TINY)
     step = torch.where(since_peak < 0, early, (score + 1) / (information + 1))
     return step.clamp(1 / _MOST_COURSE_STEP, _MOST_COURSE_STEP)[..., None]
 
 
 def _near_bins(values: torch.Tensor, share: float) -> torch.Tensor:
-    """The sum of (batch, 1, bins) over each bin's neighbours within that share of its frequency."""
+    """The sum of (..., bins) over each bin's neighbours within that share of its frequency."""
     return _sums_within(values, (share * torch.arange(values.shape[-1], device=values.device)).long())
 
 

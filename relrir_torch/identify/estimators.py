@@ -264,8 +264,11 @@ class Bayes(Estimator):
         require(1 <= self.n_iterations <= 1000, "estimator.n_iterations must be 1 to 1000")
 
     def identify(self, pair: MicPair, n_taps: int, truth: torch.Tensor | None = None) -> Identified:
-        found = bayes(self.prepare(pair).each_microphone(), n_taps=n_taps, n_iterations=self.n_iterations)
-        return Identified(*map(pair.by_row, found))
+        posterior = bayes(self.prepare(pair).each_microphone(), n_taps=n_taps, n_iterations=self.n_iterations)
+        found = Identified(*map(pair.by_row, posterior))
+        if (type(self).solve, type(self).__call__) == (Bayes.solve, Bayes.__call__):
+            return found
+        return found._replace(taps=self(pair, n_taps, truth))  # A subclass has its own way to the response.
 
     def solve(self, pair: MicPair, n_taps: int) -> torch.Tensor:
         return bayes(pair, n_taps=n_taps, n_iterations=self.n_iterations).taps

@@ -38,7 +38,7 @@ def weigh_residual(pair: MicPair, residual: torch.Tensor, n_taps: int) -> Residu
     coefficients = mdct(pad(residual, padding))
     power, played = coefficients.square(), _by_cell(mdct(pad(pair.near, padding)).square())
     # Padding, and what a recorder has muted, say nothing about the noise.
-    is_live = pad(pair.far, padding).unflatten(-1, (-1, cell_samples)).ne(0).any(-1, keepdim=True)
+    is_live = pad(pair.far, padding).unflatten(-1, (-1, cell_samples)).abs().amax(-1, keepdim=True) > 0
     is_live |= ~is_live.any(1, keepdim=True)
 
     # Each bin counts alike in its cell, or a hum would hide all else there.

@@ -82,7 +82,8 @@ class AcousticPath:
         Only a response that holds its estimate's noise needs timing for that.
         """
         match, rate_hz = self.match, self.match.pair.sample_rate_hz
-        tap = replace(self.preprocessing, ultrasonic=match.ultrasonic).first_arrival(self.taps, match.band or (0, 1))
+        in_band = replace(self.preprocessing, ultrasonic=match.ultrasonic, sample_rate_hz=rate_hz)
+        tap = in_band.first_arrival(self.taps, match.band or (0, 1))
         if match.arrival_s is None or self.preprocessing.estimator.knows_noise:
             return tap
         timed_tap = self.preprocessing.estimator.lead_taps + match.arrival_s * rate_hz
@@ -158,17 +159,13 @@ class AcousticPath:
 
         A feature that the recordings cannot support is None.
         """
-        if self.match.band is None:
+        if self.match.band is None or (self.identified.known_db is not None and not self.is_above_noise):
             return dict.fromkeys(FEATURE_NAMES)
         rows = self.rows(flight_s)
         features: dict[str, float | None] = {name: float(rows[name][0]) for name in FEATURE_NAMES}
+        removed_noise_power = 0.0 if self.identified.noise_power is None else float(self.identified.noise_power.mean())
         rate_hz = self.match.pair.sample_rate_hz
-        return features | {"t60_s": supported_t60_s(self.taps, self.arrival_tap, rate_hz, self._removed_noise_power)}
-
-    @property
-    def _removed_noise_power(self) -> float:
-        """The noise in each tap that the estimator has kept out, and under which it could not see."""
-        return 0.0 if self.identified.noise_power is None else float(self.identified.noise_power.mean())
+        return features | {"t60_s": supported_t60_s(self.taps, self.arrival_tap, rate_hz, removed_noise_power)}
 
     @property
     def noise_share(self) -> float:
@@ -195,10 +192,10 @@ class AcousticPath:
 
     def require_room(self, near_name: str, far_name: str) -> None:
         """Raise if one recording is only a copy of the other, with no room between them."""
-        # A room's echoes may lie under the noise that was kept out.
-        hidden_share = self._removed_noise_power / float(self.taps.square().mean().clamp_min(1e-30))
+        # With the noise kept out, a room whose echoes lie under it would look like a copy.
+        path = self.of(self.match, LEAST_SQUARES) if self.preprocessing.estimator.knows_noise else self
         require(
-            10 ** (-self.rows()["drr_db"][0] / 10) + hidden_share > 10 ** (-_NO_ROOM_DRR_DB / 10),
+            path.rows()["drr_db"][0] < _NO_ROOM_DRR_DB,
             f"{near_name} and {far_name} are the same recording, or copies of one: no room lies between them",
         )
 

@@ -171,6 +171,48 @@ def test_rows_say_how_well_each_band_is_known():
         generate_rows(tiny_recipe(estimator=Wiener()), [0], columns=["known_db"])
 
 
+def test_a_row_that_is_lost_in_noise_does_not_stop_the_others():
+    rows = generate_rows(tiny_recipe(estimator=Bayes(), snr_db=-40), range(12), columns=["known_db", "drr_db"])
+    assert (rows["known_db"] == 0).all(-1).any() and np.isfinite(rows["drr_db"]).all()
+
+
+def test_empty_signals_are_refused():
+    with pytest.raises(InputError, match="empty"):
+        Bayes()(MicPair.whole(torch.zeros(1, 0), torch.zeros(1, 0), RATE_HZ), 50)
+
+
+class OwnSolve(Bayes):
+    def solve(self, pair, n_taps):
+        return 2 * super().solve(pair, n_taps)
+
+
+class OwnCall(Bayes):
+    def __call__(self, pair, n_taps, truth=None):
+        return 2 * super().__call__(pair, n_taps)
+
+
+@pytest.mark.parametrize("kind", [OwnSolve, OwnCall])
+def test_rows_hold_the_response_that_a_subclass_gives(kind):
+    plain, own = (
+        generate_rows(tiny_recipe(estimator=each()), [0], columns=["response", "known_db"]) for each in (Bayes, kind)
+    )
+    np.testing.assert_allclose(own["response"], 2 * plain["response"])
+    np.testing.assert_allclose(own["known_db"], plain["known_db"])
+
+
+def test_a_feature_may_need_how_well_each_band_is_known():
+    def best_db(known_db):
+        return known_db.amax(-1)
+
+    best_db.needs = ("known_db",)
+    rows = generate_rows(tiny_recipe(estimator=Bayes(), features={"best": best_db}), [0], columns=["best", "known_db"])
+    assert rows["best"] == rows["known_db"].max()
+    with pytest.raises(InputError, match="needs estimator=bayes"):
+        tiny_recipe(features={"best": best_db})
+    with pytest.raises(InputError, match="built-in column or step"):
+        tiny_recipe(estimator=Bayes(), features={"identified": best_db})
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_in_any_room_and_noise_it_is_no_worse_than_least_squares(seed):
     random = np.random.default_rng(seed)

@@ -15,7 +15,7 @@ from relrir_torch.ranging.judge.crosstalk import leaks_s, without_crosstalk
 from relrir_torch.ranging.judge.flight import MAX_DISTANCE_M, MAX_FLIGHT_S, Flight, naming_a_swap, require_agreement
 from relrir_torch.ranging.judge.splice import require_whole_sweep
 from relrir_torch.ranging.listening import BandRecording
-from relrir_torch.ranging.path import AcousticPath
+from relrir_torch.ranging.path import LEAST_SQUARES, AcousticPath
 from relrir_torch.ranging.refusals import Backwards, ambiguous
 from relrir_torch.ranging.response import Response
 
@@ -52,7 +52,7 @@ def align_shared(near: BandRecording, far: BandRecording, latency_s: float | Non
     if not alignment.backwards:
         _require_within_a_room(near, far, flight_s, _ECHO_MARGIN_S)
     if abs(alignment.strongest_s) < _EARLY_MARGIN_S:  # Without any delay, one file may be a copy of the other.
-        AcousticPath.of(match_of(alignment, (0, math.inf))).require_room(near.name, far.name)
+        AcousticPath.of(match_of(alignment, (0, math.inf)), LEAST_SQUARES).require_room(near.name, far.name)
     return alignment
 
 
