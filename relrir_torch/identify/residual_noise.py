@@ -14,7 +14,9 @@ _CELL = (4, 8)  # Its course is followed in cells of this many frames and bins: 
 _STEADY_QUANTILE = 0.35  # of a band's cells. Talkers take many of the louder ones.
 _CHANCE_EXCESS = 1.8  # Steady noise seldom rises this far above that.
 _MOST_WEIGHT = 2.0  # Beyond this, the correction of a quiet moment could overshoot by more than it mends.
-_LEAST_SHARE = 1e-8  # No bin's noise is taken for less than this share of the far signal's power.
+# No bin's noise is taken for less than this share of the far signal's power. Below it, rounding and the filter's own
+# error pass for a response in bands where nothing was played.
+_LEAST_SHARE = 1e-5
 _TINY = 1e-18  # Its square is still a float32.
 
 

@@ -11,7 +11,13 @@ import torch
 from relrir_torch.errors import require
 from relrir_torch.features.room_volume import UNKNOWN_VOLUME_M3
 from relrir_torch.models.base import Fit, Weights, all_positive, over_microphones
-from relrir_torch.models.echonet_layers import TYPICAL_VOLUME_M3, EchogramNetwork, trust_in_views, views_db
+from relrir_torch.models.echonet_layers import (
+    TYPICAL_VOLUME_M3,
+    EchogramNetwork,
+    lack_of_bass,
+    trust_in_views,
+    views_db,
+)
 from relrir_torch.models.neural import OneCycleModel, bounded_exp
 from relrir_torch.rows import Rows, in_memory
 from relrir_torch.targets import Positive, Target
@@ -26,6 +32,8 @@ _SPREAD_LOSS_WEIGHT = 0.07
 _VOLUME_LOSS_WEIGHT = 0.2
 _LEAST_INPUT_SCALE_DB = 1.0  # keeps an input that barely varied in training from exploding in another room
 _ROWS_TO_STANDARDISE = 20_000
+# What measured rooms may set after training, with the values that change nothing. The last two need `reads_known_db`.
+NEUTRAL_FACTORS = {"distance_factor": 1.0, "spread_factor": 1.0, "bassless_factor": 1.0, "least_spread": 0.0}
 
 
 class Answers(NamedTuple):
@@ -41,9 +49,8 @@ class Answers(NamedTuple):
     volume_m3: np.ndarray
 
 
-def _factors(distance_factors: Sequence[float], spread_factors: Sequence[float]) -> Weights:
-    factors = {"distance_factor": distance_factors, "spread_factor": spread_factors}
-    return {name: torch.tensor(each).float() for name, each in factors.items()}
+def _without_factors(weights: Weights) -> Weights:
+    return weights | {name: torch.full((2,), value) for name, value in NEUTRAL_FACTORS.items() if name in weights}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,19 +130,23 @@ class EchoNet(OneCycleModel):
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
         """Factors that were set for the earlier weights do not hold for fine-tuned ones."""
         fit = super().learn(train, validation, device, seed)
-        return replace(fit, weights=fit.weights | _factors((1, 1), (1, 1)))
+        return replace(fit, weights=_without_factors(fit.weights))
 
-    def rescaled(self, distance_factors: Sequence[float], spread_factors: Sequence[float]) -> Self:
-        """A copy with these factors on the network's outputs, for rows without a volume and for rows with one."""
-        return replace(self, fitted=Fit(self.weights | _factors(distance_factors, spread_factors)))
+    def rescaled(self, **factors: Sequence[float]) -> Self:
+        """A copy with only these of the `NEUTRAL_FACTORS` set, each for rows without a volume and for rows with one."""
+        given = {name: torch.tensor(each).float() for name, each in factors.items()}
+        return replace(self, fitted=Fit(_without_factors(self.weights) | given))
 
     def forward(self, network: EchogramNetwork, *inputs: torch.Tensor) -> torch.Tensor:
         """The `Answers`, shape (batch, 3)."""
         outputs = network(*inputs).mean(-1).float()
         answer, (spread, volume) = self.target.decode(outputs[0]), bounded_exp(outputs[1:])
         is_told = (inputs[1] > 0).long()
-        factored = answer * network.distance_factor[is_told], spread * network.spread_factor[is_told]
-        return torch.stack([*factored, volume * TYPICAL_VOLUME_M3], -1)
+        answer, spread = answer * network.distance_factor[is_told], spread * network.spread_factor[is_told]
+        if self.reads_known_db:
+            answer = answer * network.bassless_factor[is_told] ** lack_of_bass(inputs[2])
+            spread = spread.maximum(network.least_spread[is_told])
+        return torch.stack([answer, spread, volume * TYPICAL_VOLUME_M3], -1)
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
         return self.outputs(weights, rows)[:, 0]
@@ -148,6 +159,17 @@ class EchoNet(OneCycleModel):
         """Its guess at the volume of the one room that these rows are from. That is steadier than each one's."""
         rows = rows | {"room_volume_m3": np.full(len(rows["echogram_db"]), UNKNOWN_VOLUME_M3)}
         return float(np.exp(np.log(self.answers(self.weights, rows).volume_m3).mean()))
+
+    def scores(self, rows: Rows, answers: np.ndarray | None = None) -> np.ndarray:
+        return super().scores(rows, self._middles(rows, answers))
+
+    def interval(self, rows: Rows, answers: np.ndarray | None = None) -> np.ndarray:
+        return super().interval(rows, self._middles(rows, answers))
+
+    def _middles(self, rows: Rows, answers: np.ndarray | None) -> np.ndarray:
+        """The answers without `distance_factor`. It leans low, as relative errors ask, and an interval must not."""
+        is_told = (np.asarray(rows["room_volume_m3"]) > 0).astype(int)
+        return (self.predict(rows) if answers is None else answers) / self.weights["distance_factor"].numpy()[is_told]
 
     def spread(self, weights: Weights, rows: Rows) -> np.ndarray:
         return self.answers(weights, rows).spread

@@ -69,7 +69,7 @@ class CalibratedEchoNet(Model):
     width: int
     n_members: int
     reads_known_db: bool
-    stretch: float = 1.15
+    stretch: float = 1.05
     own_spreads: float = 0.9
     can_fine_tune: ClassVar[bool] = True
 

@@ -20,6 +20,7 @@ _OFFSET_NOISE_SHARE = 0.5  # Training also shifts each whole channel, by this sh
 _DROPOUT = 0.1
 _HEAD_WIDTHS = (128, 64)
 _HALF_TRUST_DB = 3.0  # A band that is known this well counts half.
+_BASS_BANDS = slice(1, 3)  # 250 and 500 Hz
 _MOST_KNOWN_DB = 30.0  # Knowing a band better than this shows no more of its decay.
 
 
@@ -39,6 +40,11 @@ def views_db(echogram_db: torch.Tensor) -> torch.Tensor:
 def trust(known_db: torch.Tensor) -> torch.Tensor:
     """How far a band counts, from 0 to 1, given how well it is known."""
     return known_db.square() / (known_db.square() + _HALF_TRUST_DB**2)
+
+
+def lack_of_bass(known_db: torch.Tensor) -> torch.Tensor:
+    """From 0 to 1, how far the bands of (batch, bands) or (batch, mics, bands) in which no device beams are unknown."""
+    return 1 - trust(over_microphones(known_db, 2)[:, _BASS_BANDS]).mean(-1)
 
 
 def trust_in_views(known_db: torch.Tensor) -> torch.Tensor:
@@ -92,6 +98,8 @@ class EchogramNetwork(nn.Module):
         self.volume = layer(n_found, 1)
         if reads_known_db:
             self.known = nn.Linear(2 * N_BANDS, n_members * width, bias=False)
+            # Likewise, a factor for sound without bass, and a floor under the spread.
+            self.bassless_factor, self.least_spread = nn.Buffer(torch.ones(2)), nn.Buffer(torch.zeros(2))
 
     def forward(
         self, echogram_db: torch.Tensor, volume_m3: torch.Tensor, known_db: torch.Tensor | None = None

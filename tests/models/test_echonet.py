@@ -46,8 +46,11 @@ def test_the_general_model_gains_from_the_volume_even_if_that_is_misjudged(rows)
 
 
 def test_the_factors_act_on_rows_with_and_without_a_volume(rows):
-    plain, two = general_model()[0].rescaled((1, 1), (1, 1)), take(rows, [0, 0]) | {"room_volume_m3": np.array([0, 50])}
-    found, expected = (each.answers(each.weights, two) for each in (plain.rescaled((2, 3), (4, 5)), plain))
+    plain, two = general_model()[0].rescaled(), take(rows, [0, 0]) | {"room_volume_m3": np.array([0, 50])}
+    found, expected = (
+        each.answers(each.weights, two)
+        for each in (plain.rescaled(distance_factor=(2, 3), spread_factor=(4, 5)), plain)
+    )
     np.testing.assert_allclose(np.divide(found, expected), [[2, 3], [4, 5], [1, 1]], rtol=1e-5)
 
 
