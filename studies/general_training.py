@@ -16,7 +16,10 @@ SCENE = (
     "estimator=bayes estimator.lead_taps=512 estimator.n_taps=8192"
 )
 SIZE = BySize(published="n_positions=50000", tiny="n_positions=20 trainer.max_epochs=1")
-NETWORK = "model=echonet model.echonet.reads_known_db=true model.echonet.input_noise=1.0 model.echonet.batch_size=128"
+NETWORK = (
+    "model=echonet model.echonet.reads_known_db=true model.echonet.input_noise=1.0 model.echonet.batch_size=128 "
+    "model.echonet.epochs=16"
+)
 ABOUT = "the general model; see docs/general_model.md"
 
 
