@@ -9,10 +9,10 @@ from studies.catalogue import STUDIES
 from studies.context import Context, Size
 from studies.real_rooms import JOBS
 
-_ON_THE_GENERAL_MODEL = ("general_convnet", "general_scale", "simulator_check", "real_rooms", "calibration", "domain")
+_ON_THE_GENERAL_MODEL = ("general_convnet", "general_scale", "simulator_check", "real_rooms")
 _STUDIES_BY_OPTION = {
     "model": ("general_training", *_ON_THE_GENERAL_MODEL),
-    "development": (*_ON_THE_GENERAL_MODEL, "unknown_clock"),
+    "development": (*_ON_THE_GENERAL_MODEL, "calibration", "domain", "unknown_clock"),
     "noise": ("general_training", "general_convnet", "simulator_check"),
     "trained": ("real_rooms",),
     "recordings": ("real_recordings",),
@@ -44,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
         "--work", type=Path, default=Path("outputs/studies"), help="default outputs/studies; keeps finished training"
     )
     parser.add_argument(
-        "--model", type=Path, help="where the general model is saved and read; default WORK/general_model"
+        "--model", type=Path, help="where the network for any sound is saved and read; default WORK/any_sound"
     )
     return parser
 
@@ -66,7 +66,7 @@ def main(words: Sequence[str] | None = None) -> None:
             recordings_dir=arguments.recordings and arguments.recordings.expanduser(),
             results_dir=(arguments.results or arguments.work / "results").expanduser(),
             work_dir=arguments.work.expanduser(),
-            model_dir=(arguments.model or arguments.work / "general_model").expanduser(),
+            model_dir=(arguments.model or arguments.work / "any_sound").expanduser(),
             size=arguments.size,
         )
         for name in arguments.names:

@@ -18,7 +18,7 @@ from relrir_torch.ranging.listening import listen_to_pair
 from relrir_torch.ranging.untimed import with_volume
 from relrir_torch.rows import Rows, count_rows, join_rows, take
 from studies.context import SIGNALS, BySize, Context, Figures
-from studies.general_rows import by_room, labelled_row, measured_rows, scaled_general
+from studies.general_rows import by_room, labelled_row, measured_rows
 from studies.recordings import RATE_HZ, consumer_recipe
 from studies.scoring import mean_figures, model_figures, over_splits
 
@@ -31,7 +31,7 @@ _MIN_DISTANCES_FOR_CURVE = 3  # With fewer, more positions only repeat the same 
 
 def calibration(context: Context) -> Figures:
     """One position in every measured room, more in those that have them, and up to twenty in simulated rooms."""
-    general, recordings = scaled_general(context), context.recordings
+    general, recordings = Entrant.open("general"), context.recordings
     rows = measured_rows(general, recordings)
     rooms, n_simulated = by_room(rows), context.sized(N_SIMULATED_ROOMS)
     simulated = [

@@ -19,7 +19,7 @@ from relrir_torch.device import environment, resolve_device
 from relrir_torch.errors import require
 from relrir_torch.generate.rooms.measured import MeasuredRooms
 from relrir_torch.models import Model
-from relrir_torch.models.saved import GENERAL_MODEL_DIR
+from relrir_torch.models.saved import ANY_SOUND_MODEL_DIR, GENERAL_MODEL_DIR
 from relrir_torch.pipeline.benchmark import Recordings
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.reuse import model_inputs, result_key, source_fingerprint
@@ -67,7 +67,7 @@ class Context:
         corpus_source: A folder of speech, or "ljspeech".
         results_dir: Receives the figures.
         work_dir: Keeps finished training runs, so that studies share them and a stopped study resumes.
-        model_dir: Receives the general model.
+        model_dir: Receives the general model's second network, which is for any sound.
         noise_dir: A folder of recorded noise.
         manifest: A table of measured room responses, in place of the public rooms.
         development_only: The studies that use the benchmark's recordings leave out the test rooms.
@@ -90,7 +90,7 @@ class Context:
         if self.size is Size.PUBLISHED:
             return
         for folder in (self.results_dir, self.work_dir, self.model_dir):
-            for published in (PUBLISHED_RESULTS_DIR, GENERAL_MODEL_DIR):
+            for published in (PUBLISHED_RESULTS_DIR, GENERAL_MODEL_DIR, ANY_SOUND_MODEL_DIR):
                 require(
                     not folder.resolve().is_relative_to(published.resolve()),
                     f"--size {self.size} gives nothing fit to publish, so it does not write into {published}",

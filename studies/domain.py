@@ -4,12 +4,12 @@ import numpy as np
 from tqdm import tqdm
 
 from relrir_torch.models import Model
-from relrir_torch.pipeline.benchmark import score_models
+from relrir_torch.pipeline.benchmark import Entrant, score_models
 from relrir_torch.ranging.untimed import with_volume
 from relrir_torch.rows import Rows, count_rows, take
 from studies.calibration import COUNTS, calibrated, calibration_figures
 from studies.context import BySize, Context, Figures
-from studies.general_rows import by_room, measured_rows, scaled_general
+from studies.general_rows import by_room, measured_rows
 from studies.scoring import mean_figures, over_splits
 
 SIZE = BySize(published="n_positions=2000", tiny="n_positions=20 trainer.max_epochs=1")
@@ -41,7 +41,7 @@ def _trained(context: Context) -> Figures:
 
 def _calibrated(context: Context) -> list[Figures]:
     """Each room is calibrated without its volume and with it, where that is known, and is then used without one."""
-    general, recordings, counts = scaled_general(context), context.recordings, context.sized(COUNTS)
+    general, recordings, counts = Entrant.open("general"), context.recordings, context.sized(COUNTS)
     rooms = by_room(measured_rows(general, recordings))
     curve = []
     for count in tqdm(sorted({counts[0], counts[len(counts) // 2], counts[-1]}), "calibrations", leave=False):

@@ -1,4 +1,4 @@
-"""Whether `convnet`, trained on the general model's rows, should take its place or join it."""
+"""Whether `convnet`, trained on the second network's rows, should take its place or join it."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from relrir_torch.pipeline.benchmark import Entrant, Recordings
 from relrir_torch.ranging.untimed import with_volume
 from relrir_torch.rows import Rows
 from studies.context import Context, Figures
-from studies.general_rows import measured_rows, open_general
+from studies.general_rows import measured_rows, open_any_sound
 from studies.general_scale import best_factor
 from studies.general_training import training_overrides
 
@@ -16,7 +16,7 @@ def general_convnet(context: Context) -> Figures:
     """The errors in the development rooms when told nothing. Each candidate has the factor that suits those rooms."""
     figures, folder = context.train(training_overrides(context, "model=convnet model.convnet.epochs=8"))
     recordings = context.recordings.development()
-    general_m, labels = _answers_m(open_general(context), recordings)
+    general_m, labels = _answers_m(open_any_sound(context), recordings)
     convnet_m, _ = _answers_m(Entrant.open(folder), recordings)
     candidates = {"echonet": general_m, "convnet": convnet_m, "both": np.sqrt(general_m * convnet_m)}
     weights = fold_weights(labels["room"])

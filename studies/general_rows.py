@@ -1,31 +1,22 @@
-"""The general model that the studies work on, and its inputs in the benchmark's recordings."""
+"""The general model's networks, and their inputs in the benchmark's recordings."""
 
 import numpy as np
 
-from relrir_torch.errors import InputError, require
+from relrir_torch.errors import InputError
 from relrir_torch.models import load_model
 from relrir_torch.models.domain import IS_REAL
-from relrir_torch.models.saved import GENERAL
 from relrir_torch.pipeline.benchmark import Entrant, Recordings
 from relrir_torch.pipeline.benchmark.recordings import Heard
 from relrir_torch.ranging.path import AcousticPath
-from relrir_torch.ranging.untimed import with_volume
+from relrir_torch.ranging.untimed import any_sound_model, with_volume
 from relrir_torch.rows import Rows, join_rows, take
 from studies.context import Context
 
 
-def open_general(context: Context) -> Entrant:
-    """The model that a study left in `model_dir`, or else the one that comes with the package."""
-    if (context.model_dir / "model.json").exists():
-        return Entrant(*load_model(context.model_dir), is_general=True)
-    return Entrant.open(GENERAL)
-
-
-def scaled_general(context: Context) -> Entrant:
-    """`open_general`, once it has its factors."""
-    general = open_general(context)
-    require(general.model.exposure.scaling_rooms, f"run the study general_scale on {context.model_dir} first")
-    return general
+def open_any_sound(context: Context) -> Entrant:
+    """The second network that a study left in `model_dir`, or else the one that comes with the package."""
+    is_own = (context.model_dir / "model.json").exists()
+    return Entrant(*(load_model(context.model_dir) if is_own else any_sound_model()), is_general=True)
 
 
 def labelled_row(general: Entrant, path: AcousticPath, distance_m: float, volume_m3: float | None) -> Rows:

@@ -1,4 +1,4 @@
-"""All that measured rooms give the general model: two factors on its answers, and the least width of its interval.
+"""All that measured rooms give the second network: two factors on its answers, and the least width of its interval.
 
 Each has a value for rows without a volume, and one for rows with it. Only the development rooms set them.
 """
@@ -15,7 +15,7 @@ from relrir_torch.pipeline.benchmark import score_models
 from relrir_torch.ranging.untimed import with_volume
 from relrir_torch.rows import Rows, count_rows, join_rows, take
 from studies.context import Context, Figures
-from studies.general_rows import measured_rows, open_general
+from studies.general_rows import measured_rows, open_any_sound
 from studies.general_training import ABOUT
 
 _BASSLESS_SOUNDS = ("chirp-1k", "chirp-4k")
@@ -24,7 +24,7 @@ _LEAST_ROOM_COVERAGE = 2 / 3
 
 def general_scale(context: Context) -> Figures:
     """Set the factors, save the model in `model_dir`, and give its figures in the rooms that set them."""
-    general, recordings = open_general(context), context.recordings.development()
+    general, recordings = open_any_sound(context), context.recordings.development()
     assert isinstance(general.model, EchoNet)
     rows, cases = measured_rows(general, recordings), recordings.cases
     exposure = replace(
@@ -39,7 +39,7 @@ def general_scale(context: Context) -> Figures:
         "rooms": exposure.scaling_rooms,
         "n": count_rows(rows),
         "factors": {name: each.tolist() for name, each in model.weights.items() if name in NEUTRAL_FACTORS},
-        "table": score_models({"general": replace(general, model=model)}, recordings)["table"],
+        "table": score_models({"any_sound": replace(general, model=model)}, recordings)["table"],
     }
 
 

@@ -1,4 +1,4 @@
-"""Training the general model's network, in simulation alone. The study `general_scale` then sets its scale."""
+"""Training the general model's second network, in simulation alone. The study `general_scale` then sets its scale."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ NETWORK = (
     "model=echonet model.echonet.reads_known_db=true model.echonet.input_noise=1.0 model.echonet.batch_size=128 "
     "model.echonet.epochs=16"
 )
-ABOUT = "the general model; see docs/general_model.md"
+ABOUT = "the general model's network for any sound; see docs/general_model.md"
 
 
 def training_overrides(context: Context, model: str = NETWORK) -> str:

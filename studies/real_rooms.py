@@ -10,7 +10,7 @@ from relrir_torch.pipeline.run_files import RESULTS_VERSION
 from relrir_torch.ranging.untimed import with_volume
 from relrir_torch.storage import read_json
 from studies.context import BySize, Context, Figures, train_command
-from studies.general_rows import by_room, measured_rows, scaled_general
+from studies.general_rows import by_room, measured_rows, open_any_sound
 from studies.scoring import mean_figures, model_figures, over_splits
 
 SCENE = (
@@ -32,7 +32,8 @@ _WRONG_VOLUME_FACTORS = (0.75, 1.25)
 
 def real_rooms(context: Context) -> Figures:
     """The benchmark's figures, each model's error on its simulated test rows, and the general model in more detail."""
-    general, recordings = scaled_general(context), context.recordings
+    general, any_sound, recordings = Entrant.open("general"), open_any_sound(context), context.recordings
+    require(any_sound.model.exposure.scaling_rooms, f"run the study general_scale on {context.model_dir} first")
     models: dict[str, Path | Entrant] = {}
     simulated = {}
     for job in JOBS:
@@ -45,7 +46,7 @@ def real_rooms(context: Context) -> Figures:
             "relative_error_pct": {name: error["mean"] for name, error in results["relative_error_pct"].items()},
             "interval": results["interval"],
         }
-    figures = score_models(models | {"general": general}, recordings)
+    figures = score_models(models | {"general": general, "any_sound": any_sound}, recordings)
     del figures["manifest"]  # It is a path of the user's.
     return figures | {
         "simulated": simulated,

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from relrir_torch.audio.clips import N_FOLDS
-from relrir_torch.models import Model, load_model
+from relrir_torch.models import load_model
+from relrir_torch.models.saved import GENERAL_MODEL_DIR
 from relrir_torch.pipeline.evaluate import evaluate
 from relrir_torch.pipeline.experiment import BASE_COLUMNS
-from relrir_torch.ranging.untimed import general_model
 from relrir_torch.report.page import Page
 from relrir_torch.report.style import colour, label, panels, save_figure
 from relrir_torch.targets import DISTANCE
@@ -40,13 +40,23 @@ def robustness(context: Context) -> Figures:
     """
     trained, folder = context.train(fixed_room_overrides(context, "small", "white"))
     models = {path.name: load_model(path)[0] for path in sorted((folder / "models").iterdir())}
+    models["general"] = load_model(GENERAL_MODEL_DIR)[0]
+    columns = [
+        *{
+            *BASE_COLUMNS,
+            *DISTANCE.baselines.values(),
+            *(column for model in models.values() for column in model.columns),
+        }
+    ]
     # The training used seed 0, so these positions are new.
-    scene = f"room=small n_positions={context.sized(N_TEST_POSITIONS)} seed=1"
+    scene = f"room=small estimator=wiener n_positions={context.sized(N_TEST_POSITIONS)} seed=1"
+    n_runs = min(N_FOLDS, context.sized(N_TEST_POSITIONS))  # one for each fold that has a row
+
     errors_pct = {}
     for imperfection, overrides in IMPERFECTIONS.items():
-        general_pct = _errors_pct(context, f"{scene} {overrides} estimator=bayes", {"general": general_model()[0]})
-        errors_pct[imperfection] = _errors_pct(context, f"{scene} {overrides} estimator=wiener", models)
-        errors_pct[imperfection]["general"] = general_pct["general"]
+        summary = evaluate(context.rows(f"{scene} {overrides}", columns), models, n_runs, fit=False).summary()
+        del summary["relative_error_pct"]["constant"]  # No imperfection changes it, as the mean distance shows.
+        errors_pct[imperfection] = {method: error["mean"] for method, error in summary["relative_error_pct"].items()}
     _write_figure_and_page(context, errors_pct, trained["command"], scene)
     return {
         "trained_by": trained["command"],
@@ -54,19 +64,6 @@ def robustness(context: Context) -> Figures:
         "overrides": IMPERFECTIONS,
         "relative_error_pct": errors_pct,
     }
-
-
-def _errors_pct(context: Context, overrides: str, models: dict[str, Model]) -> dict[str, float]:
-    """Of the models and the baselines."""
-    columns = {
-        *BASE_COLUMNS,
-        *DISTANCE.baselines.values(),
-        *(name for each in models.values() for name in each.columns),
-    }
-    n_runs = min(N_FOLDS, context.sized(N_TEST_POSITIONS))  # one for each fold that has a row
-    errors = evaluate(context.rows(overrides, [*columns]), models, n_runs, fit=False).summary()["relative_error_pct"]
-    del errors["constant"]  # No imperfection changes it, as the mean distance shows.
-    return {method: error["mean"] for method, error in errors.items()}
 
 
 def _write_figure_and_page(context: Context, errors_pct: Figures, trained_by: str, scene: str) -> None:

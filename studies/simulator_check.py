@@ -1,4 +1,4 @@
-"""Whether the measured rooms lie within what the general model's simulator produces."""
+"""Whether the measured rooms lie within what the second network's simulator produces."""
 
 import numpy as np
 import torch
@@ -7,7 +7,7 @@ from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.features.echogram_summaries import decay_times_s
 from relrir_torch.rows import Rows
 from studies.context import BySize, Context, Figures
-from studies.general_rows import by_room, measured_rows, open_general
+from studies.general_rows import by_room, measured_rows, open_any_sound
 from studies.general_training import SCENE
 from studies.scoring import over_splits
 
@@ -19,7 +19,7 @@ _USUAL_SHARES = (0.005, 0.995)  # Of the simulator's own values, 1% lie outside 
 
 def simulator_check(context: Context) -> Figures:
     """The share of each room's inputs that lies outside the simulator's middle 99%, beside `room=furnished`."""
-    general, figures = open_general(context), {}
+    general, figures = open_any_sound(context), {}
     columns = [name for name in general.model.columns if name != VOLUME_COLUMN]
     rooms = {name: _inputs(rows, columns) for name, rows in by_room(measured_rows(general, context.recordings)).items()}
     for name, scene in SIMULATORS.items():

@@ -34,6 +34,8 @@ _NETWORK = "network."  # starts the names of the network's weights
 # The network hedges towards the usual distance, since it knows neither the room nor the devices. A labelled position
 # would take that for the room's error and pass it on to all others, so it is undone first.
 _USUAL_DISTANCE_M = 1.8
+_STRETCH = 1.15
+_ANY_SOUND_STRETCH = 1.05  # That network was trained on distances that favour no value.
 # Within one room, the direct sound's plain share tells distances apart too, and errs otherwise than the network does.
 _RATIO_SHARE = 0.3  # It has this much say in how the positions differ.
 _RATIO_SHARE_SPREAD = 0.2  # That say varies by this much from room to room.
@@ -69,7 +71,7 @@ class CalibratedEchoNet(Model):
     width: int
     n_members: int
     reads_known_db: bool
-    stretch: float = 1.05
+    stretch: float
     own_spreads: float = 0.9
     can_fine_tune: ClassVar[bool] = True
 
@@ -81,6 +83,7 @@ class CalibratedEchoNet(Model):
             width=network.width,
             n_members=network.n_members,
             reads_known_db=network.reads_known_db,
+            stretch=_ANY_SOUND_STRETCH if network.reads_known_db else _STRETCH,
             fitted=Fit(weights),
             exposure=network.exposure,
         )

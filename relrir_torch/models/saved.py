@@ -33,6 +33,7 @@ from relrir_torch.targets import Target
 FORMAT_VERSION = 5
 GENERAL = "general"  # stands for the general model where a command takes a model's folder
 GENERAL_MODEL_DIR = Path(__file__).parents[1] / "ranging" / "general_model"
+ANY_SOUND_MODEL_DIR = GENERAL_MODEL_DIR.with_name("any_sound_model")
 _DOMAIN = "@domain/"  # starts the names of its tensors, and cannot start those of a torch module
 _SIMULATED_ROOMS = ("small", "medium", "large", "fixed", "random", "furnished")
 

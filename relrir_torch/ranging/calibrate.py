@@ -22,7 +22,7 @@ from relrir_torch.ranging.estimate import room_path
 from relrir_torch.ranging.judge.one_way import BothPlay, one_way_crossing
 from relrir_torch.ranging.listening import BandRecording, listen_to_pair
 from relrir_torch.ranging.settings import PairSettings
-from relrir_torch.ranging.untimed import general_model, with_volume
+from relrir_torch.ranging.untimed import any_sound_model, general_model, general_network_for, with_volume
 from relrir_torch.rows import Rows, join_rows, take
 from relrir_torch.storage import check_writable
 
@@ -139,9 +139,10 @@ def calibrate(
     pairs = read_pairs(manifest, MAX_RECORDINGS, needs_distances=False)
     volumes_m3 = {room_volume_m3, *(pair.room_volume_m3 for pair in pairs)} - {None}
     require(len(volumes_m3) <= 1, f"a calibration is for one room, but {manifest} and the option give several volumes")
-    general, preprocessing = general_model()
+    general, preprocessing = any_sound_model()
 
     parts: list[Rows] = []
+    main_parts: list[Rows] = []  # of the pairs that suit the general model's main network
     places: list[Place] = []
     seen: dict[str, int] = {}
     for pair in tqdm(pairs, "analysing", unit="pair", delay=2, leave=False):
@@ -157,6 +158,10 @@ def calibrate(
             places.append(Place.of(pair.entry.cells, float(distance_m)))
             labels = {"distance_m": np.array([distance_m], np.float32), "position": np.array([places[-1].position])}
             parts.append(path.rows(columns=general.columns) | labels)
+            if not preprocessing.ultrasonic and (network := general_network_for(path)) is general_model():
+                main_parts.append(path.estimated_by(network[1]).rows(columns=network[0].columns) | labels)
+    if len(main_parts) == len(parts):
+        (general, preprocessing), parts = general_model(), main_parts
     usable = None if preprocessing.ultrasonic else general
     model, result = fit_room(join_rows(parts), usable, volumes_m3.pop() if volumes_m3 else None)
     about = (

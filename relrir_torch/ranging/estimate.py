@@ -29,9 +29,9 @@ from relrir_torch.ranging.judge.flight import Flight, allowance_m
 from relrir_torch.ranging.judge.one_way import one_way_crossing
 from relrir_torch.ranging.listening import BandRecording, listen_to_pair
 from relrir_torch.ranging.one_recording import answer_alone, hears_far_alone
-from relrir_torch.ranging.path import AcousticPath
+from relrir_torch.ranging.path import DEFAULT_PREPROCESSING, AcousticPath
 from relrir_torch.ranging.settings import PairSettings
-from relrir_torch.ranging.untimed import answer, general_model, with_volume
+from relrir_torch.ranging.untimed import answer, with_volume
 from relrir_torch.rows import Rows
 
 SavedModel = tuple[Model, Preprocessing]
@@ -350,7 +350,7 @@ def path_for(match: Match, preprocessing: Preprocessing) -> AcousticPath:
 def _from_model(
     crossing: Crossing, clock: str, saved: SavedModel | None, room_volume_m3: float | None, whole: Match | None = None
 ) -> Estimate:
-    model, preprocessing = saved or (None, general_model()[1])
+    model, preprocessing = saved or (None, DEFAULT_PREPROCESSING)
     path, drift = room_path(crossing, preprocessing), crossing.alignment.course.drift
     found = answer(
         path_for(whole, preprocessing) if whole else path, model, crossing.alignment.far.name, room_volume_m3

@@ -1,7 +1,7 @@
 """The acoustic path as models and features read it: the response of an excerpt, in their band."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +61,7 @@ class AcousticPath:
     match: Match
     preprocessing: Preprocessing
     identified: Identified
+    _others: dict[Preprocessing, "AcousticPath"] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, match: Match, preprocessing: Preprocessing = DEFAULT_PREPROCESSING) -> "AcousticPath":
@@ -69,6 +70,14 @@ class AcousticPath:
         wanted_taps = preprocessing.n_taps + (0 if preprocessing.aligned else GUARD_TAPS)
         n_taps = min(wanted_taps, match.pair.near.shape[-1] // MIN_SAMPLES_PER_TAP)
         return cls(match, preprocessing, preprocessing.estimator.identify(match.pair, n_taps))
+
+    def estimated_by(self, preprocessing: Preprocessing) -> "AcousticPath":
+        """The response of the same excerpt by another preprocessing. Each is estimated only once."""
+        if preprocessing == self.preprocessing:
+            return self
+        if preprocessing not in self._others:
+            self._others[preprocessing] = self.of(self.match, preprocessing)
+        return self._others[preprocessing]
 
     @property
     def taps(self) -> torch.Tensor:
@@ -193,7 +202,7 @@ class AcousticPath:
     def require_room(self, near_name: str, far_name: str) -> None:
         """Raise if one recording is only a copy of the other, with no room between them."""
         # With the noise kept out, a room whose echoes lie under it would look like a copy.
-        path = self.of(self.match, LEAST_SQUARES) if self.preprocessing.estimator.knows_noise else self
+        path = self.estimated_by(LEAST_SQUARES) if self.preprocessing.estimator.knows_noise else self
         require(
             path.rows()["drr_db"][0] < _NO_ROOM_DRR_DB,
             f"{near_name} and {far_name} are the same recording, or copies of one: no room lies between them",

@@ -1,23 +1,27 @@
 """A distance from a model alone, and an interval that is honest about what that model has seen."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from relrir_torch.errors import InputError
 from relrir_torch.features.columns import VOLUME_COLUMN
+from relrir_torch.features.echogram import in_bands
 from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.features.room_volume import UNKNOWN_VOLUME_M3
 from relrir_torch.models import CalibratedEchoNet, EchoNet, Model, RoomCalibration, load_model
 from relrir_torch.models.domain import ANY_ROOM_M, IS_REAL
-from relrir_torch.models.saved import GENERAL_MODEL_DIR
+from relrir_torch.models.echonet_layers import lack_of_bass
+from relrir_torch.models.saved import ANY_SOUND_MODEL_DIR, GENERAL_MODEL_DIR
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
-from relrir_torch.ranging.excerpt import Match
 from relrir_torch.ranging.path import AcousticPath
 from relrir_torch.rows import Rows, count_rows
 
 GAIN_NOTE = "the model reads the level, so the devices' gains must be those that it was trained with"
 NO_VOLUME_NOTE = "this model does not read the room's volume"
+_MOST_LACK_OF_BASS = 0.5
 _TIME_ZERO_ROUNDS = 3  # of placing time zero by a model's own answer, which changes little after that
 
 
@@ -32,11 +36,28 @@ class ModelAnswer:
 
 
 @functools.cache
-def general_model() -> tuple[EchoNet, Preprocessing]:
-    """The model that comes with the package."""
-    model, preprocessing = load_model(GENERAL_MODEL_DIR)
+def _shipped(folder: Path) -> tuple[EchoNet, Preprocessing]:
+    model, preprocessing = load_model(folder)
     assert isinstance(model, EchoNet)
     return model, preprocessing
+
+
+def general_model() -> tuple[EchoNet, Preprocessing]:
+    """The general model's main network, which reads broadband sound by least squares."""
+    return _shipped(GENERAL_MODEL_DIR)
+
+
+def any_sound_model() -> tuple[EchoNet, Preprocessing]:
+    """Its second network, which reads whatever bands `bayes` knows. It errs more in measured rooms."""
+    return _shipped(ANY_SOUND_MODEL_DIR)
+
+
+def general_network_for(path: AcousticPath) -> tuple[EchoNet, Preprocessing]:
+    """The main network, unless the sound has no bass or its least-squares response is mostly noise."""
+    known_db = path.estimated_by(any_sound_model()[1]).identified.known_db
+    assert known_db is not None
+    has_bass = lack_of_bass(in_bands(known_db)) < _MOST_LACK_OF_BASS
+    return general_model() if has_bass and path.estimated_by(general_model()[1]).is_above_noise else any_sound_model()
 
 
 def with_volume(rows: Rows, room_volume_m3: float | None) -> Rows:
@@ -49,10 +70,11 @@ def answer(
 ) -> ModelAnswer:
     """What `model` makes of a response that its own preprocessing gave.
 
-    None is the general model. With `as_general`, the given model answers in its place.
+    None is the general model, which takes any response. With `as_general`, the given one answers as if it were that.
     """
-    is_general, preprocessing = as_general or model is None, path.preprocessing
-    model = model or general_model()[0]
+    if model is None:
+        return _general_answer(path, far_name, room_volume_m3)
+    is_general, preprocessing = as_general, path.preprocessing
     is_calibration = isinstance(model, CalibratedEchoNet | RoomCalibration)
     if is_general or is_calibration:  # A trained model may have learnt from responses as noisy.
         path.require_above_noise(far_name)
@@ -73,7 +95,7 @@ def answer(
     if not model.knows(rows, predicted_m)[0]:
         notes.append(_unknown_note(model, is_calibration))
         if not is_general:
-            elsewhere_m, general_notes = _general_interval_m(path.match.first_channel, room_volume_m3)
+            elsewhere_m, general_notes = _general_interval_m(path, room_volume_m3)
             notes += general_notes
     elif not (model.domain or isinstance(model, CalibratedEchoNet)):
         notes.append("the model has no record of what it has seen, so its interval holds only in its own room")
@@ -96,31 +118,42 @@ def _unknown_note(model: Model, is_calibration: bool) -> str:
     return f"{cause}, so its interval was widened: trust that, and not the distance"
 
 
-def _general_interval_m(match: Match, room_volume_m3: float | None) -> tuple[tuple[float, float], list[str]]:
+def _general_answer(path: AcousticPath, far_name: str, room_volume_m3: float | None) -> ModelAnswer:
+    """Without the volume, the main network's interval also takes in the second's.
+
+    A network that guesses the volume may misjudge a whole room, and the two do so in different rooms.
+    """
+    network, preprocessing = general_network_for(path)
+    found = answer(path.estimated_by(preprocessing), network, far_name, room_volume_m3, as_general=True)
+    second, second_preprocessing = any_sound_model()
+    if room_volume_m3 or network is second:
+        return found
+    rows = with_volume(path.estimated_by(second_preprocessing).rows(columns=second.columns), None)
+    ends_m = (*found.interval_m, *second.interval(rows)[0].tolist())
+    return replace(found, interval_m=(min(ends_m), max(ends_m)))
+
+
+def _general_interval_m(path: AcousticPath, room_volume_m3: float | None) -> tuple[tuple[float, float], list[str]]:
     """What the general model allows for that sound, and a note of its answer. It cannot read every sound."""
-    general, preprocessing = general_model()
+    match, preprocessing = path.match, general_model()[1]
     if match.ultrasonic or match.pair.sample_rate_hz != preprocessing.sample_rate_hz:
         return ANY_ROOM_M, []
-    path = AcousticPath.of(match, preprocessing)
-    if not path.is_above_noise:
+    try:
+        own = AcousticPath.of(match.first_channel, preprocessing) if match.array else path
+        found = _general_answer(own, "", room_volume_m3)
+    except InputError:
         return ANY_ROOM_M, []
-    rows = with_volume(path.rows(columns=general.columns), room_volume_m3)
-    predicted_m = general.predict_m(rows)
-    low_m, high_m = general.interval_m(rows, predicted_m)[0].tolist()
-    return (low_m, high_m), [f"the general model gives {predicted_m[0]:.2f} m"]
+    return found.interval_m, [f"the general model gives {found.distance_m:.2f} m"]
 
 
 def _advice(general: Model, rows: Rows) -> str:
-    """How to get a better answer. Without the volume, it shows the interval at the model's own guess of it."""
+    """How to get a better answer. Without the volume, it shows the interval at the network's own guess of it."""
     assert isinstance(general, EchoNet)
     if rows[VOLUME_COLUMN][0]:
         return "`relrir calibrate` narrows the interval further, even from one position"
-    guess_m3 = general.common_volume_m3(rows)
-    now, told = (
-        np.exp((general.interval_scale or 0) * general.spread(general.weights, each)[0])
-        for each in (rows, with_volume(rows, guess_m3))
-    )
+    told = with_volume(rows, general.common_volume_m3(rows))
+    factor = np.exp((general.interval_scale or 0) * general.spread(general.weights, told)[0])
     return (
-        f"give --room-volume-m3 (length × width × height, to within a quarter) to narrow the interval from a factor "
-        f"of {now:.1f} either way to about {told:.1f}"
+        "give --room-volume-m3 (length × width × height, to within a quarter) to narrow the interval to a factor of "
+        f"about {factor:.1f} either way"
     )

@@ -14,6 +14,7 @@ from relrir_torch.models import Model, load_model
 from relrir_torch.models.saved import GENERAL
 from relrir_torch.pipeline.benchmark.recordings import Heard
 from relrir_torch.ranging.estimate import check_model
+from relrir_torch.ranging.path import DEFAULT_PREPROCESSING
 from relrir_torch.ranging.untimed import answer, general_model
 
 
@@ -35,7 +36,7 @@ def check_entrant(model: Model, preprocessing: Preprocessing) -> None:
 
 @dataclass(frozen=True)
 class Entrant:
-    """A fitted model with its preprocessing. With `is_general`, it answers as it would if the package came with it."""
+    """A fitted model with its preprocessing. With `is_general`, it answers as a network of the general model."""
 
     model: Model
     preprocessing: Preprocessing
@@ -49,16 +50,21 @@ class Entrant:
         """A saved model, or "general"."""
         return cls(*general_model(), is_general=True) if folder == GENERAL else cls(*load_model(folder, imports))
 
+    @property
+    def own_model(self) -> Model | None:
+        """None for the general model, whose second network then joins in as it does in the commands."""
+        return None if self.is_general and self.model is general_model()[0] else self.model
+
     def read(self, heard: Heard) -> Reading:
         """Its answers, told nothing and told the room's volume if that is known."""
         line = heard.case.line
 
         def answer_m(volume_m3: float | None) -> tuple[float, ...]:
-            found = answer(path, self.model, line.file.name, volume_m3, as_general=self.is_general)
+            found = answer(path, self.own_model, line.file.name, volume_m3, as_general=self.is_general)
             return found.distance_m, *found.interval_m
 
         try:
-            path, path_s = heard.timed_path(self.preprocessing)
+            path, path_s = heard.timed_path(self.preprocessing if self.own_model else DEFAULT_PREPROCESSING)
             started = time.thread_time()
             untold_m = answer_m(None)
             seconds = path_s + time.thread_time() - started
