@@ -1,5 +1,6 @@
 """Simulating what the near microphone and the far device record."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -33,8 +34,16 @@ class SimulatedPairs:
     clips: list[str]
 
 
-def record(recipe: Recipe, rows: torch.Tensor, scenes: Scenes | None = None) -> SimulatedPairs:
-    """Simulate the rows with these indices, shape (batch,), on that tensor's device. Pass their `scenes` if known."""
+def record(
+    recipe: Recipe,
+    rows: torch.Tensor,
+    scenes: Scenes | None = None,
+    on_the_way: Callable[[torch.Tensor], torch.Tensor] | None = None,
+) -> SimulatedPairs:
+    """Simulate the rows with these indices, shape (batch,), on that tensor's device. Pass their `scenes` if known.
+
+    `on_the_way` does to the far sound (batch, time) what no fixed response can, such as moving the wearer.
+    """
     signal, devices, draws = recipe.signal, recipe.devices, Draws(recipe.seed, rows)
     rate_hz, folds, n_folds = signal.simulation_rate_hz, recipe.room.folds(rows), recipe.room.n_folds
     scenes = devices.alter_paths(scenes or recipe.scenes(draws), draws, rate_hz, recipe.array)
@@ -42,6 +51,8 @@ def record(recipe: Recipe, rows: torch.Tensor, scenes: Scenes | None = None) -> 
     near, far = _heard(devices.radiated(source, draws), scenes.near_rir, scenes.far_rir)
     if devices.distortion_db is not None:  # The played signal is taken before the loudspeaker.
         near = delay(source, RIR_LEAD_TAPS).where(devices.near_is_played(draws), near)
+    if on_the_way:
+        far = on_the_way(far)
     level = _level(far)
 
     if devices.talker_db is not None:

@@ -105,10 +105,12 @@ def irregular_rirs(
     lead_taps: int,
     sample_rate_hz: int,
     pose: Pose | None = None,
+    reflections: Paths | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The direct sound with its echoes off surfaces close by, and everything else. Each is float32, (batch, n_taps).
 
-    Gain and delay are those of `shoebox_rirs`. `purpose` names this response's own random numbers.
+    Gain and delay are those of `shoebox_rirs`. `purpose` names this response's own random numbers. Any
+    `reflections` take the place of the room's `reflected_paths`.
 
     If `mic` has a `pose` with an array, the shape is (batch, mics, n_taps). The microphones share its beam and every
     path, with all that disturbs it. Each hears a path at its own distance from where that comes from, and hears the
@@ -117,11 +119,8 @@ def irregular_rirs(
     n_fft = fft_size(lead_taps + round(_EARLY_S * sample_rate_hz))
     pose = pose if pose and pose.array else None
     grid = room.bands_hz, n_fft, lead_taps, sample_rate_hz, pose.offsets_m if pose else None
-    reflections = _wall_paths(room, source, mic, draws, purpose) + _object_paths(room, source, mic, draws, purpose)
-    is_early = reflections.length_m < _LAST_PATH_S * SPEED_OF_SOUND_M_S
-    by_surfaces = _surface_power(room, source) * _surface_power(room, mic)
-    reflections = replace(reflections, gain=reflections.gain * is_early[..., None] * by_surfaces.sqrt()[:, None])
-    spectra = torch.stack([_direct_paths(room, source, mic).causal_spectrum(*grid), reflections.spectrum(*grid)])
+    reflections = reflections or reflected_paths(room, source, mic, draws, purpose)
+    spectra = torch.stack([direct_paths(room, source, mic).causal_spectrum(*grid), reflections.spectrum(*grid)])
     below_nyquist = 1 - 2 * torch.fft.rfftfreq(n_fft, device=spectra.device)
     fade = (math.pi / 2 * (below_nyquist / _NYQUIST_FADE).clamp_max(1)).sin().square()
     direct, reflected = pad(torch.fft.irfft(with_real_ends(spectra * fade), n_fft), (0, n_taps - n_fft))
@@ -130,7 +129,15 @@ def irregular_rirs(
     return (direct, rest) if pose else (direct[:, 0], rest[:, 0])
 
 
-def _direct_paths(room: IrregularRoom, source: PlacedDevice, mic: PlacedDevice) -> Paths:
+def reflected_paths(room: IrregularRoom, source: PlacedDevice, mic: PlacedDevice, draws: Draws, purpose: str) -> Paths:
+    """The early reflections off the walls and the furniture. The same draws disturb them alike at any place."""
+    paths = _wall_paths(room, source, mic, draws, purpose) + _object_paths(room, source, mic, draws, purpose)
+    is_early = paths.length_m < _LAST_PATH_S * SPEED_OF_SOUND_M_S
+    by_surfaces = _surface_power(room, source) * _surface_power(room, mic)
+    return replace(paths, gain=paths.gain * is_early[..., None] * by_surfaces.sqrt()[:, None])
+
+
+def direct_paths(room: IrregularRoom, source: PlacedDevice, mic: PlacedDevice) -> Paths:
     """The line of sight, and the echo off each surface that is close to a device."""
     ahead_m = (mic.position_m - source.position_m)[:, None]
     paths = Paths(ahead_m.norm(dim=-1), source.gain(ahead_m) * mic.gain(-ahead_m), -ahead_m)

@@ -28,7 +28,7 @@ from relrir_torch.simulate.irregular import irregular_rirs
 from relrir_torch.simulate.placed_device import PlacedDevice
 
 _RESPONSE_S = 1.0
-_OCTAVES_HZ = (125, 250, 500, 1000, 2000, 4000, 8000, 16_000)  # Those up to half the sample rate are used.
+OCTAVES_HZ = (125, 250, 500, 1000, 2000, 4000, 8000, 16_000)  # Those up to half the sample rate are used.
 
 # A pair that ends in _LOG_NORMAL is a median, and the standard deviation of the natural logarithm.
 # The room's shape.
@@ -67,7 +67,7 @@ _NEAR_OFFSET_M = (0.015, 0.12)  # The near microphone is this far above the loud
 _LOOSE_OFFSET_M = (0.12, 0.5)  # A loose one is this far away in any direction, or again half as far as the wearable.
 
 # What objects within a hand's width add to the sound, relative to it.
-_BODY_ECHOES_DB = (-45.0, -5.0)  # to all that reaches the wearable
+BODY_ECHOES_DB = (-45.0, -5.0)  # to all that reaches the wearable
 _DIRECT_ECHOES_DB = (-45.0, -6.0)  # to the direct sound alone, as it bends round a cabinet or a head
 _CASE_ECHOES_DB = (-30.0, -4.0)  # to the near microphone's, through the device's own case
 _TOUCHING_M = 0.25  # A wearable this close may share a case or a table with the loudspeaker, which then carries sound.
@@ -134,7 +134,7 @@ class EverydayRooms(DrawnRooms):
 
     def volumes_m3(self, draws: Draws) -> torch.Tensor:
         return self._bare_rooms.volumes_m3(draws).where(
-            self._is_bare(draws), self._size_m(self.room_draws(draws)).prod(-1)
+            self._is_bare(draws), self.size_m(self.room_draws(draws)).prod(-1)
         )
 
     def _is_bare(self, draws: Draws) -> torch.Tensor:
@@ -157,9 +157,9 @@ class EverydayRooms(DrawnRooms):
 
     def _everyday_scenes(self, draws: Draws, sample_rate_hz: int, array: MicArray | None, source: str | None) -> Scenes:
         """The air always absorbs in these, band by band."""
-        rooms, bands_hz = self.room_draws(draws), [hz for hz in _OCTAVES_HZ if hz <= sample_rate_hz / 2]
-        size_m = self._size_m(rooms)
-        speaker_m = _speaker_m(rooms, size_m)
+        rooms, bands_hz = self.room_draws(draws), [hz for hz in OCTAVES_HZ if hz <= sample_rate_hz / 2]
+        size_m = self.size_m(rooms)
+        speaker_m = draw_speaker_m(rooms, size_m)
         wearer_m = self._wearables_m(draws, size_m, speaker_m)
         distance_m = (wearer_m - speaker_m).norm(dim=-1, keepdim=True)
         mic_height_m = rooms.log_uniform("near offset", 1, *_NEAR_OFFSET_M).minimum(distance_m / 2)
@@ -177,7 +177,7 @@ class EverydayRooms(DrawnRooms):
             room = as_dry_halls(room, self._is_dry_hall(rooms), rooms, speaker_m)
 
         near_mic = plain_device(layout.near_m, len(bands_hz))
-        case, body = (rooms, "case", _CASE_ECHOES_DB), (draws, "body", _BODY_ECHOES_DB)
+        case, body = (rooms, "case", _CASE_ECHOES_DB), (draws, "body", BODY_ECHOES_DB)
         if layout.is_voice:
             emitter = near_emitter = draw_talker(draws, layout.source, bands_hz)
             far_mic = draw_listening_speaker(rooms, layout.far, len(bands_hz))
@@ -214,7 +214,7 @@ class EverydayRooms(DrawnRooms):
         near_offset_m = scenes.near_offset_m if layout.is_voice else near_offset_m[:, 0]
         return replace(scenes, near_offset_m=near_offset_m, room_id=rooms.rows, other_source=other_source)
 
-    def _size_m(self, rooms: Draws) -> torch.Tensor:
+    def size_m(self, rooms: Draws) -> torch.Tensor:
         """Each row's length, width and height, shape (batch, 3)."""
         usual_m3 = rooms.log_normal("volume", 1, *_VOLUME_M3_LOG_NORMAL)
         volume_m3 = _mostly(usual_m3, rooms, "volume", self.volume_m3, _ANY_VOLUME_SHARE)
@@ -289,7 +289,8 @@ def _mostly(usual: torch.Tensor, draws: Draws, purpose: str, span: Range, any_sh
     return usual.where(is_usual, draws.log_uniform(f"any {purpose}", count, *span))
 
 
-def _speaker_m(rooms: Draws, size_m: torch.Tensor) -> torch.Tensor:
+def draw_speaker_m(rooms: Draws, size_m: torch.Tensor) -> torch.Tensor:
+    """Where the loudspeaker stands in rooms of these sizes, shape (batch, 3)."""
     place_m = _SPEAKER_MARGIN_M + rooms.uniform("speaker", 2) * (size_m[:, :2] - 2 * _SPEAKER_MARGIN_M)
     # Each of two walls gets half of the share, so a few loudspeakers stand in a corner.
     is_at_wall = rooms.uniform("is at wall", 2) < _AT_WALL_SHARE / 2

@@ -85,6 +85,12 @@ def draw_wearable(draws: Draws, pose: Pose, speaker_m: torch.Tensor, bands_hz: t
     return _clear_of_surfaces(_among_surfaces(draws, "wearable", shaded, _WEARABLE_ON_TABLE_SHARE), pose)
 
 
+def draw_worn_microphone(draws: Draws, position_m: torch.Tensor, bands_hz: torch.Tensor) -> PlacedDevice:
+    """A far device that a body shades, and that has no surface beside it. Whoever wears it sets its axis."""
+    device, back_db = plain_device(position_m, 1), draws.uniform("body back", 1, *_BODY_BACK_DB)
+    return _beaming(draws, "wearable", device, device.axis, back_db, _BODY_CORNER_HZ, bands_hz)
+
+
 def draw_talker(draws: Draws, pose: Pose, bands_hz: Sequence[float]) -> PlacedDevice:
     """The wearer's mouth."""
     mouth = plain_device(pose.position_m, len(bands_hz))
