@@ -9,9 +9,9 @@ import torch
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
+from relrir_torch.applications.tracking.clock import STILL_S
+from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.applications.tracking.grid import RATE_HZ
-from relrir_torch.applications.tracking.live import Fix
-from relrir_torch.applications.tracking.offline import STILL_S
 from relrir_torch.audio.clips import VoicedClips
 from relrir_torch.device import environment
 from relrir_torch.errors import InputError, require

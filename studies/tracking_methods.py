@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from relrir_torch.applications import Tracker, track_distance
+from relrir_torch.applications import track_distance
+from relrir_torch.applications.tracking.clock import STILL_S
+from relrir_torch.applications.tracking.delay import DelayTracker
 from relrir_torch.applications.tracking.grid import RATE_HZ
 from relrir_torch.applications.tracking.likelihood import direct_sound_likelihood
-from relrir_torch.applications.tracking.offline import STILL_S
 from relrir_torch.audio.recording import Recording
 from relrir_torch.device.threads import serial_torch
 from relrir_torch.dsp import excerpt
@@ -120,7 +121,7 @@ def _track(near: torch.Tensor, far: torch.Tensor, **settings: Any) -> np.ndarray
 
 def _frame_by_frame_m(near: torch.Tensor, far: torch.Tensor) -> np.ndarray:
     """The likeliest distance in each block, from the tracker's own evidence but with no memory, shape (fixes,)."""
-    tracker, latest_m, distances_m = Tracker(RATE_HZ, near_offset_m=NEAR_OFFSET_M), 0.0, []
+    tracker, latest_m, distances_m = DelayTracker(RATE_HZ, near_offset_m=NEAR_OFFSET_M), 0.0, []
     for _, scores in tracker.blocks(near, far):
         if scores is not None:  # a silent block repeats the answer before it
             latest_m = float(tracker.metres(direct_sound_likelihood(scores).amax(0).argmax()))

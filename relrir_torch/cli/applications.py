@@ -8,9 +8,9 @@ from pathlib import Path
 from relrir_torch import applications
 from relrir_torch.applications.geometry.locate import Layout
 from relrir_torch.applications.scenes.analysis import SceneAnalysis
-from relrir_torch.applications.tracking.live import Fix
+from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.audio.decode import holds_sound
-from relrir_torch.cli.output import channels, save_plot, show
+from relrir_torch.cli.output import channels, options, save_plot, show
 from relrir_torch.cli.own_files import check_plot, check_track_table, note_output
 from relrir_torch.errors import require
 from relrir_torch.report.tables import text_table, write_csv
@@ -33,6 +33,7 @@ def track(arguments: Namespace) -> None:
         temperature_c=arguments.temperature_c,
         latency_ms=arguments.latency_ms,
         max_distance_m=arguments.max_distance_m,
+        **options(arguments, "room_volume_m3", "model", "imports"),
         **channels(arguments),
     )
     rows = [[round(value, _TRACK_DECIMALS) for value in fix] for fix in result.fixes]

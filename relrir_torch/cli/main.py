@@ -123,12 +123,15 @@ def build_parser() -> argparse.ArgumentParser:
     _imports(command)
     _output(command)
 
-    command = add("calibrate", "fit a room from one or more positions, tape-measured or two-way")
+    command = add("calibrate", "fit a room from one walk, or from positions that were tape-measured or two-way")
     command.add_argument(
-        "manifest",
+        "source",
         type=Path,
-        metavar="MANIFEST.csv",
-        help="columns near, far and distance_m, which two-way pairs may omit",
+        metavar="MANIFEST.csv|NEAR",
+        help="a table with the columns near, far and distance_m, which two-way pairs may omit; or a walk's recording",
+    )
+    command.add_argument(
+        "far", metavar="FAR", nargs="?", help="the wearable's, of a walk; omit if NEAR has both channels"
     )
     command.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model's folder")
     command.add_argument("--force", action="store_true", help="replace a model that is there")
@@ -143,8 +146,10 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("--seconds", type=float, metavar="S", help="that each device plays (default 10; two-way 3)")
     command.add_argument("--force", action="store_true", help="replace existing files")
 
-    command = add("demo", "simulate a pair of files, and estimate their distance")
-    command.add_argument("--clock", choices=tuple(_CLOCK_HELP), help="default: each in turn")
+    command = add("demo", "simulate pairs of files and estimate their distance, and track a walk")
+    only = command.add_mutually_exclusive_group()
+    only.add_argument("--clock", choices=tuple(_CLOCK_HELP), help="only that mode; default: each in turn, and the walk")
+    only.add_argument("--walk", action="store_true", help="only the walk")
     command.add_argument("--distance-m", type=float, default=2.5, metavar="M", help="default 2.5")
     command.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder called demo")
     command.add_argument("--force", action="store_true", help="replace existing files")
@@ -155,12 +160,16 @@ def build_parser() -> argparse.ArgumentParser:
         "--out", type=Path, metavar="FILE.csv", help="time_s, distance_m, low_m, high_m (default: print)"
     )
     command.add_argument(
-        "--start-m", type=float, metavar="M", help="unknown clock: the distance while still for the first 5 s"
+        "--start-m",
+        type=float,
+        metavar="M",
+        help="the distance while still for the first 5 s (default: the walk tells)",
     )
     command.add_argument("--smooth", action="store_true", help="let later sound correct earlier rows")
     command.add_argument(
         "--max-distance-m", type=float, default=12.0, metavar="M", help="the search range (default 12)"
     )
+    _model(command)
     _air(command, "--near-offset-m")
     _output(command)
 

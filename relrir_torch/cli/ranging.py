@@ -9,6 +9,7 @@ from typing import Any
 
 from relrir_torch import ranging
 from relrir_torch.audio.array_table import read_array
+from relrir_torch.audio.decode import holds_sound
 from relrir_torch.cli.output import channels, options, save_plot, show
 from relrir_torch.cli.own_files import check_plot
 from relrir_torch.errors import require
@@ -16,6 +17,7 @@ from relrir_torch.ranging.clocks import CLOCKS
 from relrir_torch.ranging.evaluation import PairEvaluation
 from relrir_torch.report.tables import text_table
 
+_DEMO_FIXES = slice(6, None, 20)  # The demo prints a line of its walk for about every third second.
 _ROOM_AND_DEVICES = ("room_volume_m3", "near_offset_m", "far_offset_m", "temperature_c")
 
 
@@ -120,7 +122,9 @@ def _calibration_text(result: ranging.Calibration, folder: Path) -> str:
     if result.n_distances == 1:
         lines = [f"Calibrated at {nearest_m:.2f} m. One place leaves no other to test on. The error there before:"]
     else:
-        counts = f"{result.n_recordings} recordings at {result.n_distances} places"
+        counts = (
+            f"{result.n_recordings} {'rests' if result.scale_factor else 'recordings'} at {result.n_distances} places"
+        )
         lines = [f"Cross-validated error over {counts}, from {nearest_m:.2f} to {farthest_m:.2f} m:"]
     errors_pct = {
         "calibrated": result.error_pct,
@@ -128,6 +132,9 @@ def _calibration_text(result: ranging.Calibration, folder: Path) -> str:
         "a constant": result.constant_error_pct,
     }
     lines += [f"  {name:<16}{error_pct:5.1f}%" for name, error_pct in errors_pct.items() if error_pct is not None]
+    if result.scale_factor:
+        doubt = f"The walk gave those distances, and they may all be off by a factor of {result.scale_factor:.2f}."
+        lines.append(f"{doubt} The errors leave that out; the interval holds it.")
     if result.general_error_pct is not None:
         lines.append(f"It remembers the volume of {volume}." if volume else "--room-volume-m3 would make it surer.")
     lines.append(f"The 90% interval is a factor of about {result.interval_factor:.2f} either way. Use it with:")
@@ -136,8 +143,16 @@ def _calibration_text(result: ranging.Calibration, folder: Path) -> str:
 
 def calibrate(arguments: Namespace) -> None:
     """Fit a room."""
-    settings = options(arguments, *_ROOM_AND_DEVICES) | channels(arguments)
-    result = ranging.calibrate(arguments.manifest, arguments.out, overwrite=arguments.force, **settings)
+    settings = channels(arguments) | {"overwrite": arguments.force}
+    if arguments.far or holds_sound(arguments.source):
+        from relrir_torch.applications import calibrate_from_walk
+
+        settings |= options(arguments, "room_volume_m3", "temperature_c")
+        result = calibrate_from_walk(arguments.source, arguments.far, arguments.out, **settings)
+    else:
+        result = ranging.calibrate(
+            arguments.source, arguments.out, **settings, **options(arguments, *_ROOM_AND_DEVICES)
+        )
     show(arguments, asdict(result), _calibration_text(result, arguments.out))
 
 
@@ -148,22 +163,32 @@ def probe(arguments: Namespace) -> None:
 
 
 def demo(arguments: Namespace) -> None:
-    """Simulate files and estimate them."""
-    from relrir_torch.pipeline.demo import SPACING_M, demo_files, write_demo  # only it needs the simulator
+    """Simulate files, and put them through the commands."""
+    from relrir_torch.pipeline import demo as simulated  # only it needs the simulator
 
     names = (Path("demo" if number == 1 else f"demo-{number}") for number in itertools.count(1))
     folder = arguments.out or next(name for name in names if not name.exists())
-    clocks = [arguments.clock] if arguments.clock else list(CLOCKS)
+    clocks = [arguments.clock] if arguments.clock else [] if arguments.walk else list(CLOCKS)
     for clock in clocks:
-        demo_files(folder, clock, arguments.force)
-    print(f"A simulated room, with the devices {arguments.distance_m:.3f} m apart.")
+        simulated.demo_files(folder, clock, arguments.force)
+    if not arguments.clock:
+        simulated.walk_files(folder, arguments.force)
+    if clocks:
+        print(f"A simulated room, with the devices {arguments.distance_m:.3f} m apart.")
     for clock in clocks:
-        near, far = write_demo(folder, clock, arguments.distance_m, arguments.force)
-        sides = CLOCKS[clock].players if CLOCKS[clock].timing else ()
-        flags = [word for side in sides for word in (f"--{side}-offset-m", str(SPACING_M))]
+        near, far = simulated.write_demo(folder, clock, arguments.distance_m, arguments.force)
+        sides, spacing_m = CLOCKS[clock].players if CLOCKS[clock].timing else (), simulated.SPACING_M
+        flags = [word for side in sides for word in (f"--{side}-offset-m", str(spacing_m))]
         print("\n$", shlex.join(["relrir", "estimate", str(near), str(far), "--clock", clock, *flags]))
-        result = ranging.estimate_distance(near, far, clock=clock, near_offset_m=SPACING_M, far_offset_m=SPACING_M)
+        result = ranging.estimate_distance(near, far, clock=clock, near_offset_m=spacing_m, far_offset_m=spacing_m)
         print(_estimate_text(result))
+    if not arguments.clock:
+        walk = simulated.track_demo_walk(folder, arguments.force)
+        print("\n" * bool(clocks) + "A simulated walk, with no shared clock and no starting distance.")
+        print("\n$", shlex.join(["relrir", "track", str(walk.near), str(walk.far), "--clock", "unknown"]))
+        rows = [(*fix, true_m) for fix, true_m in zip(walk.fixes, walk.true_m, strict=True)][_DEMO_FIXES]
+        print(text_table(("time_s", "distance_m", "low_m", "high_m", "true_m"), rows))
+        print(f"Every line is drawn in {walk.plot}")
 
 
 COMMANDS = {"estimate": estimate, "evaluate": evaluate, "calibrate": calibrate, "probe": probe, "demo": demo}

@@ -56,8 +56,8 @@ def early_ratios_db(echogram_db: torch.Tensor) -> torch.Tensor:
     return 10 * (so_far[..., :-1] / (so_far[..., -1:] - so_far[..., :-1] + 1e-6)).log10()
 
 
-def direct_over_late_db(echogram_db: torch.Tensor) -> torch.Tensor:
+def direct_over_late_db(echogram_db: torch.Tensor, late_s: tuple[float, float] = _LATE_S) -> torch.Tensor:
     """The direct sound's energy over the late reverberation's, which is alike all over a room. Shape (batch, 3)."""
     energy = 10 ** (echogram_db[:, 0, DIRECT_BANDS] / 10)
-    direct, late = energy[..., _NOISE_SPANS : _span_at(_DIRECT_END_S)], energy[..., slice(*map(_span_at, _LATE_S))]
+    direct, late = energy[..., _NOISE_SPANS : _span_at(_DIRECT_END_S)], energy[..., slice(*map(_span_at, late_s))]
     return 10 * (direct.sum(-1) / late.sum(-1)).log10()

@@ -29,6 +29,8 @@ from relrir_torch.models.echonet import EchoNet
 from relrir_torch.models.echonet_layers import trust
 from relrir_torch.rows import Rows, take
 
+# A column that labelled rows may have: the half width, in log distance, of the 90% interval of an error that all share.
+SCALE_DOUBT = "scale_doubt"
 _NETWORK = "network."  # starts the names of the network's weights
 
 # The network hedges towards the usual distance, since it knows neither the room nor the devices. A labelled position
@@ -102,7 +104,8 @@ class CalibratedEchoNet(Model):
         }
         volume_m3 = torch.tensor(train["room_volume_m3"]).float().median()
         place = torch.tensor(place_numbers(train["distance_m"], train.get("position", ())))
-        return Fit(self.weights | positions | {"room_volume_m3": volume_m3, "place": place}, {"device": "cpu"})
+        shared = {"room_volume_m3": volume_m3, SCALE_DOUBT: torch.tensor(np.mean(train.get(SCALE_DOUBT, 0.0)))}
+        return Fit(self.weights | positions | shared | {"place": place}, {"device": "cpu"})
 
     def fit(self, train: Rows, validation: Rows, device: torch.device | str = "cpu", seed: int = 0) -> Self:
         """The process gives its own interval and tells its own room, so it takes neither from the rows."""
@@ -176,7 +179,9 @@ class CalibratedEchoNet(Model):
         n_freedoms = _PRIOR_POSITIONS + n_known
         size = (_PRIOR_POSITIONS + errors @ precision @ errors) / n_freedoms
         half_width = stdtrit(n_freedoms, (1 + COVERAGE) / 2) * np.sqrt(size * variance)
-        return log_guess[n_known:] + shared @ precision @ errors, half_width
+        return log_guess[n_known:] + shared @ precision @ errors, np.hypot(
+            half_width, float(weights.get(SCALE_DOUBT, 0))
+        )
 
 
 def _trust(rows: Rows) -> np.ndarray:

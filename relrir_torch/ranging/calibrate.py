@@ -1,5 +1,6 @@
 """Fitting a room from one or more positions whose distances are known."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from relrir_torch.ranging.crossing import Crossing
 from relrir_torch.ranging.estimate import room_path
 from relrir_torch.ranging.judge.one_way import BothPlay, one_way_crossing
 from relrir_torch.ranging.listening import BandRecording, listen_to_pair
+from relrir_torch.ranging.path import DEFAULT_PREPROCESSING, AcousticPath
 from relrir_torch.ranging.settings import PairSettings
 from relrir_torch.ranging.untimed import any_sound_model, general_model, general_network_for, with_volume
 from relrir_torch.rows import Rows, join_rows, take
@@ -43,6 +45,8 @@ class Calibration:
         interval_factor: The 90% interval runs from the estimate over about this to the estimate times this.
         room_volume_m3: The volume that the calibration remembers.
         distances_m: Each recording's, as the table or two-way timing gave it.
+        scale_factor: If a walk gave the distances, they may all be off together by about this factor. The errors above
+            leave that out, and `interval_factor` includes it.
     """
 
     n_recordings: int
@@ -53,6 +57,23 @@ class Calibration:
     interval_factor: float
     room_volume_m3: float | None
     distances_m: list[float]
+    scale_factor: float | None = None
+
+
+def network_rows(paths: Iterable[AcousticPath]) -> tuple[EchoNet | None, Preprocessing, Rows]:
+    """The general model's network that suits all these responses of `bayes`, with its preprocessing and its rows.
+
+    There is no network for the inaudible probe.
+    """
+    (main, main_preprocessing), (second, _) = general_model(), any_sound_model()
+    main_parts, parts = [], []
+    for path in paths:
+        parts.append(path.rows(columns=second.columns))
+        if not path.preprocessing.ultrasonic and general_network_for(path)[0] is main:
+            main_parts.append(path.estimated_by(main_preprocessing).rows(columns=main.columns))
+    if len(main_parts) == len(parts):
+        return main, main_preprocessing, join_rows(main_parts)
+    return None if path.preprocessing.ultrasonic else second, path.preprocessing, join_rows(parts)
 
 
 def fit_room(rows: Rows, general: EchoNet | None, room_volume_m3: float | None = None) -> tuple[Model, Calibration]:
@@ -103,6 +124,14 @@ def _log_half_width(log_errors: np.ndarray, n_distances: int) -> float:
     return float(max(conformal_scale(np.abs(log_errors)), student_t * np.sqrt(np.mean(log_errors**2))))
 
 
+def check_destination(out_dir: Path, room_volume_m3: float | None, overwrite: bool) -> None:
+    """Raise before any work unless a calibration with that volume can be saved there."""
+    check_volume(room_volume_m3)
+    require(not out_dir.is_file(), f"{out_dir} is a file; the model needs a folder")
+    check_writable(out_dir / "model.json")
+    require(overwrite or not (out_dir / "model.json").exists(), f"{out_dir} holds a model: replace it with --force")
+
+
 def calibrate(
     manifest: Path | str,
     out_dir: Path | str,
@@ -129,41 +158,38 @@ def calibrate(
         overwrite: Replace a model that is already in `out_dir`.
     """
     out_dir = Path(out_dir)
-    check_volume(room_volume_m3)
+    check_destination(out_dir, room_volume_m3, overwrite)
     timing = PairSettings(
         clock="two-way", near_offset_m=near_offset_m, far_offset_m=far_offset_m, temperature_c=temperature_c
     )
-    require(not out_dir.is_file(), f"{out_dir} is a file; the model needs a folder")
-    check_writable(out_dir / "model.json")
-    require(overwrite or not (out_dir / "model.json").exists(), f"{out_dir} holds a model: replace it with --force")
     pairs = read_pairs(manifest, MAX_RECORDINGS, needs_distances=False)
     volumes_m3 = {room_volume_m3, *(pair.room_volume_m3 for pair in pairs)} - {None}
     require(len(volumes_m3) <= 1, f"a calibration is for one room, but {manifest} and the option give several volumes")
-    general, preprocessing = any_sound_model()
-
-    parts: list[Rows] = []
-    main_parts: list[Rows] = []  # of the pairs that suit the general model's main network
     places: list[Place] = []
+    distances_m: list[float] = []
     seen: dict[str, int] = {}
-    for pair in tqdm(pairs, "analysing", unit="pair", delay=2, leave=False):
-        with pair.naming_its_line():
-            near, far = listen_to_pair(pair.near, pair.far, near_channel, far_channel, may_be_brief=pair.has_distance)
-            line = seen.setdefault(far.recording.digest, pair.entry.line)
-            require(line == pair.entry.line, f"{far.name} is the same recording as on line {line}")
-            crossing, distance_m = _position(pair, near, far, timing)
-            if not parts:
-                preprocessing = _for_band(preprocessing, crossing)
-            path = room_path(crossing, preprocessing)
-            path.require_above_noise(far.name)
-            places.append(Place.of(pair.entry.cells, float(distance_m)))
-            labels = {"distance_m": np.array([distance_m], np.float32), "position": np.array([places[-1].position])}
-            parts.append(path.rows(columns=general.columns) | labels)
-            if not preprocessing.ultrasonic and (network := general_network_for(path)) is general_model():
-                main_parts.append(path.estimated_by(network[1]).rows(columns=network[0].columns) | labels)
-    if len(main_parts) == len(parts):
-        (general, preprocessing), parts = general_model(), main_parts
-    usable = None if preprocessing.ultrasonic else general
-    model, result = fit_room(join_rows(parts), usable, volumes_m3.pop() if volumes_m3 else None)
+
+    def paths() -> Iterator[AcousticPath]:
+        preprocessing = DEFAULT_PREPROCESSING
+        for pair in tqdm(pairs, "analysing", unit="pair", delay=2, leave=False):
+            with pair.naming_its_line():
+                near, far = listen_to_pair(
+                    pair.near, pair.far, near_channel, far_channel, may_be_brief=pair.has_distance
+                )
+                line = seen.setdefault(far.recording.digest, pair.entry.line)
+                require(line == pair.entry.line, f"{far.name} is the same recording as on line {line}")
+                crossing, distance_m = _position(pair, near, far, timing)
+                if not places:
+                    preprocessing = _for_band(preprocessing, crossing)
+                path = room_path(crossing, preprocessing)
+                path.require_above_noise(far.name)
+                places.append(Place.of(pair.entry.cells, float(distance_m)))
+                distances_m.append(distance_m)
+            yield path
+
+    general, preprocessing, rows = network_rows(paths())
+    labels = {"distance_m": np.array(distances_m, np.float32), "position": np.array([each.position for each in places])}
+    model, result = fit_room(rows | labels, general, volumes_m3.pop() if volumes_m3 else None)
     about = (
         f"{CALIBRATED} {len(pairs)} recordings from {min(result.distances_m):.2f} to {max(result.distances_m):.2f} m"
     )

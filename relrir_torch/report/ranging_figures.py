@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from relrir_torch.applications.geometry.locate import Layout
 from relrir_torch.applications.ranking import Ranking
 from relrir_torch.applications.scenes.analysis import SceneAnalysis
-from relrir_torch.applications.tracking.live import Fix
+from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.errors import InputError
 from relrir_torch.ranging import Estimate
 from relrir_torch.report.style import colour, label, literal, panels
@@ -70,7 +70,8 @@ def track_figure(fixes: list[Fix], others_m: dict[str, np.ndarray] | None = None
             axes.plot(time_s, values_m, label=label(name), color="black", linewidth=0.8)
         else:
             axes.plot(time_s, values_m, label=label(name), color=colour(index), marker=".", markersize=3, linestyle="")
-    axes.set(xlabel="Time (s)", ylabel="Distance (m)", ylim=(0, 1.25 * distance_m.max() + 0.1))
+    top_m = max(1.25 * distance_m.max(), 1.05 * np.quantile(high_m, 0.9))  # A few wide intervals may run off the top.
+    axes.set(xlabel="Time (s)", ylabel="Distance (m)", ylim=(0, top_m + 0.1))
     figure.legend(loc="outside right upper")
     return figure
 

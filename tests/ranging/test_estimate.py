@@ -169,6 +169,13 @@ def test_the_command_takes_one_two_channel_file(pair, relrir, tmp_path):
         assert (status, output, error.count("\n")) == (2, "", 1) and cause in error
 
 
+def test_the_demos_walk_shows_its_interval_closing(relrir, tmp_path):
+    status, output, _ = relrir("demo", "--walk", "--out", tmp_path)
+    first, *_, last = (list(map(float, line.split())) for line in output.splitlines() if line[:1].isdigit())
+    assert status == 0 and first[3] / first[2] > 4 > 1.5 > last[3] / last[2] and last[2] < last[4] < last[3]
+    assert (tmp_path / "walk.png").stat().st_size and "--force" in relrir("demo", "--walk", "--out", tmp_path)[2]
+
+
 def test_the_demo_finds_the_distance_that_it_simulated(relrir, tmp_path):
     status, output, _ = relrir("demo", "--clock", "two-way", "--distance-m", 1.5, "--out", tmp_path)
     assert status == 0 and "distance  1.50" in output

@@ -1,7 +1,7 @@
 from relrir_torch.applications import locate_devices
 from relrir_torch.applications.geometry.locate import Layout
 from relrir_torch.applications.ranking import Microphone, Ranking
-from relrir_torch.applications.tracking.live import Fix
+from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.report.ranging_figures import layout_figure, ranking_figure, track_figure
 
 

@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from relrir_torch.applications.tracking.live import Fix
+from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.ranging.judge.flight import allowance_m
 
 _MAX_SURE_WIDTH_M = 0.15  # A fix is sure if its interval, without the allowance, is narrower than this.
@@ -22,9 +22,20 @@ def widen_after_jumps(fixes: list[Fix]) -> tuple[list[Fix], list[str]]:
     """The fixes, with intervals that also hold the track as it would be without its jumps, and a note for each."""
     rows = np.array(fixes).reshape(-1, len(Fix._fields))
     time_s, distance_m, low_m, high_m = rows.T
-    added_m, notes = np.zeros(len(rows)), []
-    for before, after in itertools.pairwise(_courses(time_s, distance_m, high_m - low_m)):
+    added_m, notes = find_jumps(time_s, distance_m, high_m - low_m - 2 * allowance_m(distance_m), np.zeros(0))
+    rows[:, 2], rows[:, 3] = (low_m - added_m.clip(min=0)).clip(0), high_m - added_m.clip(max=0)
+    return [Fix(*row) for row in rows.tolist()], notes
+
+
+def find_jumps(
+    time_s: np.ndarray, distance_m: np.ndarray, width_m: np.ndarray, paused_s: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """What the jumps so far have added to each fix, and a note for each. None is sought across one of `paused_s`."""
+    added_m, notes = np.zeros(len(time_s)), []
+    for before, after in itertools.pairwise(_courses(time_s, distance_m, width_m)):
         end, start = before[-_FITTED_FIXES:], after[:_FITTED_FIXES]
+        if ((paused_s >= time_s[end[0]]) & (paused_s <= time_s[start[-1]])).any():
+            continue
         middle_s, gap_s = (time_s[end[-1]] + time_s[start[0]]) / 2, time_s[start[0]] - time_s[end[-1]]
         was_m, is_m = (np.polyfit(time_s[each] - middle_s, distance_m[each], 1)[1] for each in (end, start))
         if abs(is_m - was_m) > _MAX_SURPRISE_M + _MAX_ACCELERATION_M_S2 * (gap_s / 2) ** 2:
@@ -33,13 +44,12 @@ def widen_after_jumps(fixes: list[Fix]) -> tuple[list[Fix], list[str]]:
                 f"the track jumps by {is_m - was_m:+.2f} m at {middle_s:.1f} s: samples were lost or gained, or the "
                 "tracker changed between the direct sound and an echo. Later intervals hold both"
             )
-    rows[:, 2], rows[:, 3] = (low_m - added_m.clip(min=0)).clip(0), high_m - added_m.clip(max=0)
-    return [Fix(*row) for row in rows.tolist()], notes
+    return added_m, notes
 
 
 def _courses(time_s: np.ndarray, distance_m: np.ndarray, width_m: np.ndarray) -> list[np.ndarray]:
     """The indices of each long run of sure fixes that follow from one another."""
-    sure = np.flatnonzero(width_m - 2 * allowance_m(distance_m) < _MAX_SURE_WIDTH_M)
+    sure = np.flatnonzero(width_m < _MAX_SURE_WIDTH_M)
     speed_m_s = np.diff(distance_m[sure]) / np.diff(time_s[sure])
     surprise_m = np.abs(np.diff(speed_m_s)) * np.diff(time_s[sure])[1:]
     runs = np.split(sure, np.flatnonzero(surprise_m > _MAX_SURPRISE_M) + 2)

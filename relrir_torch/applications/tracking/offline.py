@@ -1,51 +1,42 @@
 """Following a moving wearer through whole recordings."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
-from relrir_torch.applications.tracking.clock import STILL_S, opening_clock, shared_clock
+from relrir_torch.applications.tracking.clock import opening_clock, shared_clock
+from relrir_torch.applications.tracking.delay import (
+    DEFAULT_RANGE_M,
+    DelayTracker,
+    FilteredBlock,
+    Fix,
+    ScoredBlock,
+    Track,
+    check_range,
+)
 from relrir_torch.applications.tracking.grid import RATE_HZ
 from relrir_torch.applications.tracking.jumps import widen_after_jumps
-from relrir_torch.applications.tracking.live import Fix, ScoredBlock, Tracker
 from relrir_torch.applications.tracking.rests import mend_at_rests
-from relrir_torch.applications.tracking.smoothing import smoothed_fixes
+from relrir_torch.applications.tracking.smoothing import smoothed
+from relrir_torch.applications.tracking.stream import as_streams, listen_to_audible_pair
+from relrir_torch.applications.tracking.walk.reading import RestReader
+from relrir_torch.applications.tracking.walk.recorded import track_walk
 from relrir_torch.audio.recording import Source
 from relrir_torch.errors import require
 from relrir_torch.identify.clock import Clock
 from relrir_torch.ranging.align.alignment import common_span
 from relrir_torch.ranging.clocks import ONE_WAY_CLOCKS, choose_clock
+from relrir_torch.ranging.estimate import open_model
 from relrir_torch.ranging.judge.flight import naming_a_swap
-from relrir_torch.ranging.listening import BandRecording, listen_to_pair
+from relrir_torch.ranging.listening import BandRecording
 from relrir_torch.ranging.path import speed_of_sound_m_s
 from relrir_torch.ranging.refusals import Backwards, channel_hint
 from relrir_torch.ranging.settings import PairSettings
 
 _MIN_RESTING_SHARE = 0.5  # A track with this share of its rows in rests stands, even if the tracker never locked on.
 _MIN_FLIGHT_M = 0.03  # A track that mostly stays this close to no flight at all lies against the edge of the range.
-_CHUNK_S = 5  # Files are read this much at a time, which bounds the memory and does not change the result.
-
-
-@dataclass(frozen=True)
-class Track:
-    """A wearer's distance over time.
-
-    Attributes:
-        fixes: One distance and interval for every 0.16 s.
-        clock: "shared" or "unknown".
-        offset_s: What the far clock was taken to read when the near one read zero.
-        drift_ppm: How much faster the far clock was taken to run.
-        notes: What could not be checked, and where the track jumps.
-    """
-
-    fixes: list[Fix]
-    clock: str
-    offset_s: float
-    drift_ppm: float
-    notes: tuple[str, ...] = ()
 
 
 def track_distance(
@@ -58,15 +49,19 @@ def track_distance(
     near_offset_m: float = 0.0,
     temperature_c: float = 20.0,
     latency_ms: float | None = None,
-    max_distance_m: float = 12.0,
+    max_distance_m: float = DEFAULT_RANGE_M,
     near_channel: int | None = None,
     far_channel: int | None = None,
+    room_volume_m3: float | None = None,
+    model: Path | str | None = None,
+    imports: Sequence[str] = (),
 ) -> Track:
     """The distance over time. The files, and the arguments not listed here, are as for `estimate_distance`.
 
     Args:
-        clock: "shared", or "unknown" together with `start_m`.
-        start_m: The distance while the wearer stands still for the first 5 s of sound.
+        clock: "shared" or "unknown".
+        start_m: The distance while the wearer stands still for the first 5 s of sound. Without it, an unknown clock
+            leaves the scale to the walk itself, and only then are `room_volume_m3` and `model` of use.
         smooth: Let later sound correct each fix too. By default that happens only while the wearer stands still.
         max_distance_m: The largest distance that is searched.
 
@@ -77,9 +72,14 @@ def track_distance(
     settings = PairSettings(
         clock=clock, near_offset_m=near_offset_m, temperature_c=temperature_c, latency_ms=latency_ms
     )
+    check_range(max_distance_m)
+    if start_m is None and not settings.mode.is_synchronised:
+        reader = RestReader(open_model(model, clock, imports), room_volume_m3)
+        walk = partial(track_walk, reader=reader, settings=settings, max_distance_m=max_distance_m, smooth=smooth)
+        return naming_a_swap(walk, *listen_to_audible_pair(near, far, near_channel, far_channel))
     require(
-        settings.mode.is_synchronised or start_m is not None,
-        f"an unknown clock needs --start-m, the distance for the first {STILL_S:g} s",
+        not (room_volume_m3 or model or imports),
+        "timing gives this track its scale, so it has no use for --room-volume-m3, --model or --import",
     )
     require(
         start_m is None or 0 < start_m < max_distance_m,
@@ -91,7 +91,7 @@ def track_distance(
             checked = shared_clock(near, far, settings.latency_s, near_offset_m)
         else:
             checked = opening_clock(near, far, start_m or 0, near_offset_m, settings.speed_m_s)
-        tracker = Tracker(
+        tracker = DelayTracker(
             RATE_HZ,
             clock=checked.clock,
             start_m=start_m,
@@ -99,11 +99,9 @@ def track_distance(
             temperature_c=temperature_c,
             max_distance_m=max_distance_m,
         )
-        blocks = _common_blocks(tracker, near, far, checked.clock)
-        if smooth:
-            fixes = smoothed_fixes(tracker, blocks)
-        else:
-            fixes = [tracker.fix(time_s, tracker.update(scores)) for time_s, scores in blocks]
+        scored = _common_blocks(tracker, near, far, checked.clock)
+        blocks = (FilteredBlock(time_s, scores, tracker.update(scores)) for time_s, scores in scored)
+        fixes = [tracker.fix(b.time_s, b.belief) for b in (smoothed(tracker.motion, blocks) if smooth else blocks)]
         fixes, in_rest = mend_at_rests(fixes, near, far, checked, near_offset_m, settings.speed_m_s)
         distance_m = np.array([fix.distance_m for fix in fixes])
         require(
@@ -120,7 +118,7 @@ def track_distance(
         fixes = [_widened(fix, checked.doubt_m(fix.time_s)) for fix in fixes]
         return Track(fixes, clock, checked.clock.offset / RATE_HZ, 1e6 * checked.clock.drift, (*checked.notes, *jumps))
 
-    return naming_a_swap(track, *_listen_to_audible_pair(near, far, near_channel, far_channel))
+    return naming_a_swap(track, *listen_to_audible_pair(near, far, near_channel, far_channel))
 
 
 def start_clock(
@@ -129,31 +127,20 @@ def start_clock(
     """The clock for a `Tracker`, from recordings that open with 5 s of sound while the wearer stands `start_m` away."""
     speed_m_s = speed_of_sound_m_s(temperature_c)
     opening = partial(opening_clock, start_m=start_m, near_offset_m=near_offset_m, speed_m_s=speed_m_s)
-    return naming_a_swap(opening, *_listen_to_audible_pair(near, far)).clock
+    return naming_a_swap(opening, *listen_to_audible_pair(near, far)).clock
 
 
 def _widened(fix: Fix, doubt_m: float) -> Fix:
     return fix._replace(low_m=max(fix.low_m - doubt_m, 0.0), high_m=fix.high_m + doubt_m)
 
 
-def _listen_to_audible_pair(
-    near: Source, far: Source | None, near_channel: int | None = None, far_channel: int | None = None
-) -> list[BandRecording]:
-    pair = listen_to_pair(near, far, near_channel, far_channel)
-    require(not pair[0].band.ultrasonic, "tracking needs audible sound: Doppler shifts blur the inaudible probe")
-    return pair
-
-
 def _common_blocks(
-    tracker: Tracker, near: BandRecording, far: BandRecording, far_clock: Clock
+    tracker: DelayTracker, near: BandRecording, far: BandRecording, far_clock: Clock
 ) -> Iterator[ScoredBlock]:
     """Feed both recordings to the tracker, and yield the blocks that both of them cover."""
     common = common_span(near, far, far_clock.offset / RATE_HZ)
     n_samples = max(common.stop, round(far_clock.far_position(common.stop)))
-    chunk = _CHUNK_S * RATE_HZ
-    for start in tqdm(range(0, n_samples, chunk), "tracking", unit="s", unit_scale=_CHUNK_S, delay=5, leave=False):
-        near_chunk = near.recording.read(start, chunk, RATE_HZ)
-        far_chunk = far.recording.read(start, chunk, RATE_HZ)
-        for time_s, scores in tracker.blocks(near_chunk, far_chunk):
+    for chunks in as_streams(near.recording, far.recording, n_samples):
+        for time_s, scores in tracker.blocks(*chunks):
             if common.start <= time_s * RATE_HZ < common.stop:
                 yield time_s, scores

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from relrir_torch.applications.tracking.clock import CheckedClock
+from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.applications.tracking.grid import RATE_HZ, STEP_SAMPLES
-from relrir_torch.applications.tracking.live import Fix
 from relrir_torch.ranging.align.alignment import align
 from relrir_torch.ranging.align.frames import FRAME_S
 from relrir_torch.ranging.align.search import MAX_EXCERPT_SAMPLES

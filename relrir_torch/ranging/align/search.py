@@ -47,6 +47,7 @@ _CELL_S = 0.008  # Scores are kept for lags this far apart, each the highest of 
 _CHANCE_CELLS = 8  # Chance is judged from this many cells to either side, since speech makes it vary with the lag.
 _CHANCE_PEAK = 7  # Noise alone takes a cell's peak power to this many times its mean in about 3% of the cells.
 _HALF_VOTE_EXCESS = 20  # A peak that exceeds `_CHANCE_PEAK` by this much gets half a vote.
+_MIN_HEARD_PIECES = 2  # One piece may match by chance, as two clicks do.
 _TIE_BREAK_VOTES = 0.02  # Each factor of e in a peak adds this many votes, so that the closer of two matches wins.
 
 Result = TypeVar("Result")
@@ -108,6 +109,14 @@ def best_lag_s(
     """The best lag in a narrow range, or None if there is none. Only sound with finite `levels_db` is matched."""
     lags_s = _lags_s(near, far, levels_db, earliest_s, latest_s, _CELL_S)
     return lags_s[0] if lags_s else None
+
+
+def is_heard(near: BandRecording, far: BandRecording, candidate: LagCandidate, spread_s: float) -> bool:
+    """Whether several pieces peak beyond chance within `spread_s` of the lag. That holds for a moving device too."""
+    start_s, stop_s = candidate.window.start / near.rate_hz, candidate.window.stop / near.rate_hz
+    pieces = _choose_pieces(levels_within(near.focus_levels_db(near.focus_hz), start_s, stop_s))
+    excess = _excess_over_chance(near, far, pieces, candidate.lag_s - spread_s, candidate.lag_s + spread_s)
+    return bool((excess.max(-1) > _HALF_VOTE_EXCESS).sum() >= _MIN_HEARD_PIECES)
 
 
 def repeats(

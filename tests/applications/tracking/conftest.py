@@ -1,7 +1,7 @@
 import pytest
 
 from relrir_torch.simulate import Recorder
-from tests.applications.tracking.walk import WALK
+from tests.applications.tracking.shared_walk import WALK
 from tests.scenes import RATE, speech
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from relrir_torch.applications import Tracker
+from relrir_torch.applications.tracking.delay import DelayTracker
 from relrir_torch.applications.tracking.grid import SPEEDS_M_S
 from relrir_torch.dsp import sample_at
 from tests.scenes import RATE, noise
@@ -9,7 +9,7 @@ from tests.scenes import RATE, noise
 
 @pytest.mark.parametrize("speed_m_s", [-1.2, 0.0, 0.7])
 def test_the_highest_score_is_at_the_true_distance_and_speed(speed_m_s):
-    near, tracker = noise(1), Tracker(RATE)
+    near, tracker = noise(1), DelayTracker(RATE)
     samples = torch.arange(RATE, dtype=torch.float64)
     delay_samples = (3 + speed_m_s * samples / RATE) / 343 * RATE
     time_s, scores = list(tracker.blocks(near, sample_at(near[None], (samples - delay_samples)[None])[0]))[3]
@@ -19,5 +19,5 @@ def test_the_highest_score_is_at_the_true_distance_and_speed(speed_m_s):
 
 
 def test_unrelated_sounds_score_with_a_standard_deviation_of_one():
-    _, scores = list(Tracker(RATE).blocks(noise(1), noise(1, 1)))[3]
+    _, scores = list(DelayTracker(RATE).blocks(noise(1), noise(1, 1)))[3]
     assert scores.std().item() == pytest.approx(1, abs=0.1)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.applications.tracking.jumps import widen_after_jumps
-from relrir_torch.applications.tracking.live import Fix
 
 TIME_S = 0.16 * np.arange(60)
 WALK_M = 3 + np.sin(TIME_S)

@@ -3,7 +3,7 @@ import pytest
 
 from relrir_torch.applications import Tracker
 from relrir_torch.dsp import resample
-from tests.applications.tracking.walk import WALK
+from tests.applications.tracking.shared_walk import WALK
 from tests.scenes import RATE, SPACING_M, noise
 
 
@@ -14,7 +14,7 @@ def test_chunk_sizes_change_nothing_and_memory_stays_put(heard, rate_hz):
     cuts = sorted([0, 1, 1, *np.random.default_rng(0).integers(0, len(near), 40)])
     for x, y in zip(near.tensor_split(cuts), far.tensor_split(cuts), strict=True):
         fixes += tracker.push(x.numpy(), y.numpy())
-        assert len(tracker._near._samples) + len(tracker._far._samples) < rate_hz
+        assert len(tracker._tracker._near._samples) + len(tracker._tracker._far._samples) < rate_hz
     assert len(whole) > 20 and fixes == whole
 
 

@@ -10,7 +10,7 @@ from relrir_torch.dsp import convolve
 from relrir_torch.errors import InputError
 from relrir_torch.ranging import Recording, estimate_distance
 from relrir_torch.simulate import Recorder
-from tests.applications.tracking.walk import WALK
+from tests.applications.tracking.shared_walk import WALK
 from tests.scenes import RATE, SPACING_M, noise
 
 
@@ -35,7 +35,6 @@ def test_an_unknown_clock_is_set_by_the_start_distance(heard, relrir, tmp_path):
     for name, signal in (("near", heard[0]), ("far", far)):
         soundfile.write(tmp_path / f"{name}.wav", signal, RATE, "FLOAT")
     command = "track", tmp_path / "near.wav", tmp_path / "far.wav", "--clock", "unknown", "--near-offset-m", SPACING_M
-    assert "--start-m" in relrir(*command)[2]
     assert relrir(*command, "--start-m", start_m, "--out", tmp_path / "t.csv", "--plot", tmp_path / "t.png")[0] == 0
     header, *rows = csv.reader((tmp_path / "t.csv").read_text().splitlines())
     assert header == ["time_s", "distance_m", "low_m", "high_m"] and np.median(misses_m(np.array(rows, float))) < 0.02

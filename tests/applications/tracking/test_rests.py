@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from relrir_torch.applications.tracking.clock import shared_clock
-from relrir_torch.applications.tracking.live import Fix
+from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.applications.tracking.rests import mend_at_rests
 from tests.ranging.devices import DISTANCE_M, hiss, listened, one_way
 from tests.scenes import SPACING_M
