@@ -12,7 +12,7 @@ from studies.real_rooms import JOBS
 _ON_THE_GENERAL_MODEL = ("general_convnet", "general_scale", "simulator_check", "real_rooms")
 _STUDIES_BY_OPTION = {
     "model": ("general_training", *_ON_THE_GENERAL_MODEL),
-    "development": (*_ON_THE_GENERAL_MODEL, "calibration", "domain", "unknown_clock"),
+    "development": (*_ON_THE_GENERAL_MODEL, "calibration", "domain", "unknown_clock", "walk_scale"),
     "noise": ("general_training", "general_convnet", "simulator_check"),
     "trained": ("real_rooms",),
     "recordings": ("real_recordings",),

@@ -33,6 +33,8 @@ from studies.targets import room_targets
 from studies.timing import timing
 from studies.tracking_faults import tracking_faults
 from studies.unknown_clock import unknown_clock
+from studies.walk_design import walk_design
+from studies.walk_scale import walk_scale
 
 
 class Study(NamedTuple):
@@ -65,6 +67,8 @@ STUDIES = {
     "timing": Study(timing, "ranging.json"),
     "faults": Study(faults, "ranging.json"),
     "tracking_faults": Study(tracking_faults, "applications.json"),
+    "walk_design": Study(walk_design, "walks.json"),
+    "walk_scale": Study(walk_scale, "walks.json"),
     "unknown_clock": Study(unknown_clock, "ranging.json"),
     "real_recordings": Study(real_recordings, "ranging.json"),
     "direction": Study(direction, "direction.json"),

@@ -5,7 +5,12 @@ from typing import Any
 from relrir_torch.report.tables import LATEX_FIT_WIDTH, latex_text, text_table
 
 Figures = dict[str, Any]
-GIVEN = {"nothing": "told nothing", "volume": "told the volume", "one_position": "given one position"}
+GIVEN = {
+    "nothing": "told nothing",
+    "volume": "told the volume",
+    "one_position": "given one position",
+    "walk": "on a walk",
+}
 _SEEN_MARK = "*"
 
 
@@ -44,8 +49,9 @@ def _split_rows(figures: Figures, split: str, dash: str) -> list[list[str]]:
 
 def _split_title(figures: Figures, split: str) -> str:
     table = figures["table"][split]
-    nothing, volume, position = (table[what]["constant"]["n_rooms"] if what in table else 0 for what in GIVEN)
-    return f"{split.capitalize()} rooms: {nothing} ({volume} with a volume, {position} with several distances)"
+    nothing, volume, position, walk = (table[what]["constant"]["n_rooms"] if what in table else 0 for what in GIVEN)
+    parts = f"{volume} with a volume, {position} with several distances, {walk} with walks"
+    return f"{split.capitalize()} rooms: {nothing} ({parts})"
 
 
 def _notes(figures: Figures) -> list[str]:
@@ -54,8 +60,14 @@ def _notes(figures: Figures) -> list[str]:
         "Coverage is the share of true distances inside the 90% intervals. No method has a shared clock.",
         f"The constant answers {figures['constant_m']:g} m, and stands in for each refusal.",
     ]
+    n_refused = {
+        method: sum(given["walk"][method]["n_refused"] for given in figures["table"].values() if "walk" in given)
+        for method in figures["models"]
+    }
+    if any(n_refused.values()):
+        notes.append(f"Walks with {max(n_refused.values())} rests in all could not be tracked, and count as refusals.")
     if any(len(room["given"]) < len(GIVEN) for room in figures["rooms"].values()):
-        notes.append("The three errors are means over different rooms, so compare down a column and not along a row.")
+        notes.append("The errors are means over different rooms, so compare down a column and not along a row.")
     if any(model["seen_rooms"] for model in figures["models"].values()):
         notes.append(
             f"{_SEEN_MARK} The model has learnt from, or was scaled on, some of these rooms. That flatters it."
@@ -142,12 +154,15 @@ def benchmark_latex(figures: Figures) -> str:
         r"\centering\small",
         rf"\caption{{{latex_text(caption)}}}",
         LATEX_FIT_WIDTH,
-        r"\begin{tabular}{lrrrrrrr}",
+        rf"\begin{{tabular}}{{l{'rr' * len(GIVEN)}r}}",
         r"\toprule",
         "".join(rf" & \multicolumn{{2}}{{c}}{{{text.capitalize()}}}" for text in GIVEN.values()) + r" & \\",
         "Method" + " & Error & Coverage" * len(GIVEN) + r" & Refused \\",
     ]
     for split in figures["table"]:
-        lines += [r"\midrule", rf"\multicolumn{{8}}{{l}}{{\emph{{{_split_title(figures, split)}}}}} \\"]
+        lines += [
+            r"\midrule",
+            rf"\multicolumn{{{2 * len(GIVEN) + 2}}}{{l}}{{\emph{{{_split_title(figures, split)}}}}} \\",
+        ]
         lines += [" & ".join(map(latex_text, row)) + r" \\" for row in _split_rows(figures, split, "--")]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table*}", ""])

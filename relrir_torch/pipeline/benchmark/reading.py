@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from relrir_torch.applications.tracking.walk.reading import RestReader
+from relrir_torch.applications.tracking.walk.recorded import HeardWalk
 from relrir_torch.dsp.bands import SAMPLE_RATE_HZ
 from relrir_torch.errors import InputError, require
 from relrir_torch.features.preprocessing import Preprocessing
@@ -13,6 +17,7 @@ from relrir_torch.identify import Oracle
 from relrir_torch.models import Model, load_model
 from relrir_torch.models.saved import GENERAL
 from relrir_torch.pipeline.benchmark.recordings import Heard
+from relrir_torch.pipeline.benchmark.walk_sound import WalkCase
 from relrir_torch.ranging.estimate import check_model
 from relrir_torch.ranging.path import DEFAULT_PREPROCESSING
 from relrir_torch.ranging.untimed import answer, general_model
@@ -72,3 +77,12 @@ class Entrant:
             return Reading(untold_m, answer_m(line.room_volume_m3) if line.room_volume_m3 else None, seconds)
         except InputError as error:
             return Reading(refusal=str(error))
+
+    def follow(self, walk: WalkCase, heard: HeardWalk | None) -> list[tuple[float, ...] | None]:
+        """What `relrir track --smooth` answers in the middle of each rest, told nothing. None if it is refused."""
+        if heard is None:
+            return [None] * len(walk.rests)
+        reader = RestReader(self.own_model and (self.model, self.preprocessing), as_general=self.is_general)
+        fixes = heard.track([(0.0, heard.final_scale(reader))]).fixes
+        time_s = np.array([fix.time_s for fix in fixes])
+        return [fixes[np.abs(time_s - middle_s).argmin()][1:] for middle_s in walk.middles_s]

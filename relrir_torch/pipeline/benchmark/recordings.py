@@ -1,15 +1,17 @@
-"""The benchmark's recordings, aligned as `relrir estimate --clock unknown` aligns them."""
+"""The benchmark's recordings, heard as `relrir estimate` and `relrir track` hear them with an unknown clock."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from tqdm import tqdm
 
+from relrir_torch.applications.tracking.delay import DEFAULT_RANGE_M
+from relrir_torch.applications.tracking.walk.recorded import HeardWalk, hear_walk
 from relrir_torch.audio.corpus import load_corpus
 from relrir_torch.audio.real_rooms import DEVELOPMENT_ROOMS
 from relrir_torch.device.threads import map_rows, serial_torch
@@ -19,13 +21,17 @@ from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.generate.rooms.measured import MeasuredRooms
 from relrir_torch.generate.rooms.real import RealRooms
 from relrir_torch.pipeline.benchmark.sound import DEFAULT_SOUND, Case, cases, record
+from relrir_torch.pipeline.benchmark.walk_sound import WALKS_PER_ROOM, WalkCase, record_walk, walk_cases
 from relrir_torch.ranging.crossing import Crossing
 from relrir_torch.ranging.estimate import room_path
 from relrir_torch.ranging.judge.one_way import one_way_crossing
 from relrir_torch.ranging.listening import listen_to_pair
 from relrir_torch.ranging.path import AcousticPath
+from relrir_torch.ranging.settings import PairSettings
 from relrir_torch.storage import fingerprint
 
+Key = TypeVar("Key", Case, WalkCase)
+Found = TypeVar("Found")
 Result = TypeVar("Result")
 
 
@@ -60,6 +66,7 @@ class Recordings:
         development_rooms: The names of those in which choices are made. The others are for testing.
         development_only: Play nothing in the test rooms.
         sound: One of `SOUNDS`.
+        walks_per_room: In those whose distances differ enough.
         keep: Hold each aligned pair and its responses in memory, so that they serve several calls.
     """
 
@@ -67,9 +74,10 @@ class Recordings:
     development_rooms: tuple[str, ...] = ()
     development_only: bool = False
     sound: str = DEFAULT_SOUND
+    walks_per_room: int = WALKS_PER_ROOM
     keep: bool = True
     cache_dir: Path | str | None = None
-    _kept: dict[Case, Heard] = field(default_factory=dict, repr=False, compare=False)
+    _kept: dict[Case | WalkCase, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         require(self.cases, "a manifest's rooms are all for testing, so it has no development rooms")
@@ -99,6 +107,11 @@ class Recordings:
         every = cases(self.rooms, self.sound)
         return [case for case in every if not self.development_only or case.line.room in self.development_rooms]
 
+    @cached_property
+    def walks(self) -> list[WalkCase]:
+        """Which walks are taken where."""
+        return walk_cases(self.cases, self.sound, self.walks_per_room)
+
     @property
     def fingerprint(self) -> str:
         """Stands for all that the figures take from the rooms: their responses, distances and volumes."""
@@ -118,16 +131,36 @@ class Recordings:
             except InputError as error:
                 return Heard(case, None, str(error))
 
+        return self._map(self.cases, hear, lambda _, heard: work(heard), "recording")
+
+    def map_walks(self, work: Callable[[WalkCase, HeardWalk | None], Result]) -> list[Result]:
+        """What `work` makes of each of the `walks`. It gets None for one that `relrir track` would refuse."""
+        speech = load_corpus(None, self.cache_dir)
+
+        def hear(walk: WalkCase) -> HeardWalk | None:
+            try:
+                near, far = listen_to_pair(*record_walk(self.rooms, walk, speech))
+                return hear_walk(near, far, PairSettings(clock="unknown"), DEFAULT_RANGE_M, smooth=True)
+            except InputError:
+                return None
+
+        return self._map(self.walks, hear, work, "walk")
+
+    def _map(
+        self, keys: Sequence[Key], hear: Callable[[Key], Found], work: Callable[[Key, Found], Result], unit: str
+    ) -> list[Result]:
         def work_on(index: int) -> Result:
             torch.set_num_threads(1)  # each new thread starts with MKL's own default
-            case = self.cases[index]
-            heard = self._kept.get(case) or hear(case)
+            key = keys[index]
+            heard = self._kept.get(key) or hear(key)
             if self.keep:
-                self._kept[case] = heard
-            result = work(heard)
+                self._kept[key] = heard
+            result = work(key, heard)
             bar.update()
             return result
 
-        bar = tqdm(desc="benchmark", total=len(self.cases), unit="recording", mininterval=1)
+        if not keys:
+            return []
+        bar = tqdm(desc="benchmark", total=len(keys), unit=unit, mininterval=1)
         with serial_torch() as n_threads, bar:
-            return map_rows(work_on, len(self.cases), n_threads)
+            return map_rows(work_on, len(keys), n_threads)

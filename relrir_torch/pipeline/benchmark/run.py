@@ -51,12 +51,14 @@ def score_models(models: Mapping[str, Path | str | Entrant], recordings: Recordi
     readings = {name: [each[name] for each in by_case] for name in entrants}
     for name, own in readings.items():
         require(any(each.untold_m for each in own), f"{name} answered for no recording. The first: {own[0].refusal}")
+    by_walk = recordings.map_walks(lambda *walk: {name: each.follow(*walk) for name, each in entrants.items()})
+    walked = {name: _answers([rest for each in by_walk for rest in each[name]]) for name in entrants}
     return {
         "benchmark_version": VERSION,
         "manifest": None if isinstance(rooms, RealRooms) else str(rooms.manifest),
         "recordings": recordings.fingerprint,
         "sound": recordings.sound,
-        **_score(recordings, readings),
+        **_score(recordings, readings, walked),
         "models": {name: _describe(each.model, readings[name], recordings) for name, each in entrants.items()},
     }
 
@@ -85,21 +87,26 @@ def _answers(values_m: Sequence[tuple[float, ...] | None]) -> Answers:
     return Answers(np.array(filled_m), np.array([each is None for each in values_m]))
 
 
-def _score(recordings: Recordings, readings: dict[str, list[Reading]]) -> dict[str, Any]:
+def _score(recordings: Recordings, readings: dict[str, list[Reading]], walked: dict[str, Answers]) -> dict[str, Any]:
     played = recordings.cases
     room, distance_m = np.array([case.line.room for case in played]), np.array([c.line.distance_m for c in played])
     constant = {CONSTANT: _answers([tuple(scores.constant_m())] * len(played))}
     untold = {name: _answers([each.untold_m for each in own]) for name, own in readings.items()} | constant
     told = {name: _answers([each.told_m for each in own]) for name, own in readings.items()} | constant
+    rests = [rest.line for walk in recordings.walks for rest in walk.rests]
+    rest_room, rest_m = np.array([line.room for line in rests]), np.array([line.distance_m for line in rests])
+    walked = walked | {CONSTANT: _answers([tuple(scores.constant_m())] * len(rests))}
 
     by_room: dict[str, dict[str, Any]] = {}
     for name in np.unique(room).tolist():
         own = np.flatnonzero(room == name)
         volume_m3, truth_m = played[own[0]].line.room_volume_m3, distance_m[own]
+        at = np.flatnonzero(rest_room == name)
         given: dict[str, Any] = {
             "nothing": {method: scores.room_score(each[own], truth_m) for method, each in untold.items()},
             "volume": {method: volume_m3 and scores.room_score(each[own], truth_m) for method, each in told.items()},
             "one_position": {method: scores.one_position_score(each[own], truth_m) for method, each in untold.items()},
+            "walk": {method: len(at) and scores.room_score(each[at], rest_m[at]) for method, each in walked.items()},
         }
         by_room[name] = {
             "split": recordings.split_of(name),

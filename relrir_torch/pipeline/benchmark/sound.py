@@ -74,37 +74,41 @@ def record(rooms: MeasuredRooms, case: Case, speech: VoicedClips) -> tuple[Recor
     near, far = at_microphones(rooms, case, speech)
     return (
         Recording.from_samples(near, SAMPLE_RATE_HZ, "the near recording"),
-        Recording.from_samples(far_recorder(case).capture(far, SAMPLE_RATE_HZ), SAMPLE_RATE_HZ, case.line.file.name),
+        Recording.from_samples(
+            far_recorder(case.draws).capture(far, SAMPLE_RATE_HZ), SAMPLE_RATE_HZ, case.line.file.name
+        ),
     )
 
 
 def at_microphones(rooms: MeasuredRooms, case: Case, speech: VoicedClips) -> tuple[torch.Tensor, torch.Tensor]:
     """The near and the far sound before they are recorded, each of shape (time,)."""
     scenes = rooms.scenes(Draws(0, torch.tensor([case.index])), SAMPLE_RATE_HZ)
-    played = torch.nn.functional.pad(_played(case, speech), (0, _ECHO_S * SAMPLE_RATE_HZ))
+    played = torch.nn.functional.pad(
+        played_sound(case.signal, case.draws, speech, _DURATION_S), (0, _ECHO_S * SAMPLE_RATE_HZ)
+    )
     near, far = convolve_each(played, [scenes.near_rir, scenes.far_rir])
     return near[0], far[0]
 
 
-def far_recorder(case: Case) -> Recorder:
+def far_recorder(draws: Draws) -> Recorder:
     """The far device, which is the same for every sound."""
-    start, drift, gain = case.draws.uniform("recorder", 3, -1, 1)[0].tolist()
+    start, drift, gain = draws.uniform("recorder", 3, -1, 1)[0].tolist()
     return Recorder(
         offset_s=_MAX_EARLY_START_S * abs(start),
         drift_ppm=_MAX_DRIFT_PPM * drift,
         gain_db=_MAX_GAIN_DB * gain,
         snr_db=_SNR_DB,
-        seed=case.seed,
+        seed=draws.seed,
     )
 
 
-def _played(case: Case, speech: VoicedClips) -> torch.Tensor:
-    """Shape (1, time)."""
-    draws, n_samples = case.draws, _DURATION_S * SAMPLE_RATE_HZ
-    if case.signal == "speech":
+def played_sound(signal: str, draws: Draws, speech: VoicedClips, duration_s: int) -> torch.Tensor:
+    """One of the signals of `SOUNDS`, shape (1, time)."""
+    n_samples = duration_s * SAMPLE_RATE_HZ
+    if signal == "speech":
         return join_speech(speech, draws, "source", draws.rows, n_samples, n_folds=1)[0]
-    if case.signal == "white":
+    if signal == "white":
         return draws.normal("source", n_samples)
     time_s = np.arange(n_samples) / SAMPLE_RATE_HZ
-    rising = chirp(time_s, _CHIRP_STARTS_HZ[case.signal], _DURATION_S, SAMPLE_RATE_HZ / 2)
-    return torch.from_numpy(rising * windows.tukey(n_samples, 2 * _FADE_S / _DURATION_S)).float()[None]
+    rising = chirp(time_s, _CHIRP_STARTS_HZ[signal], duration_s, SAMPLE_RATE_HZ / 2)
+    return torch.from_numpy(rising * windows.tukey(n_samples, 2 * _FADE_S / duration_s)).float()[None]

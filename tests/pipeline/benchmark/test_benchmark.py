@@ -9,6 +9,7 @@ import soundfile
 import torch
 from scipy import stats
 
+from relrir_torch.applications import track_distance
 from relrir_torch.audio.corpus import load_corpus
 from relrir_torch.errors import InputError
 from relrir_torch.generate.rooms.measured import MeasuredRooms
@@ -17,6 +18,7 @@ from relrir_torch.models.base import Fit, Model
 from relrir_torch.models.exposure import Exposure
 from relrir_torch.pipeline.benchmark import Entrant, Recordings, recordings, run_benchmark, score_models, scores
 from relrir_torch.pipeline.benchmark.sound import at_microphones, cases, record
+from relrir_torch.pipeline.benchmark.walk_sound import record_walk
 from relrir_torch.pipeline.comparison.benchmarks import merged
 from relrir_torch.ranging import estimate_distance
 from relrir_torch.ranging.path import DEFAULT_PREPROCESSING
@@ -179,3 +181,25 @@ def test_a_model_of_inaudible_sound_is_refused(manifest, tmp_path):
     save_model(tmp_path, Four(fitted=Fit({"unused": torch.zeros(1)})), replace(DEFAULT_PREPROCESSING, ultrasonic=True))
     with pytest.raises(InputError, match="inaudible probe"):
         run_benchmark({"high": tmp_path}, manifest)
+
+
+def test_a_walk_is_scored_as_the_track_command_follows_it(tmp_path):
+    manifest = write_manifest(tmp_path, [("den", 1, ""), ("den", 2, ""), ("den", 4, ""), ("hall", 3, "")])
+    # Each response is late by another amount, which only the column says.
+    for metres in (1, 2, 4):
+        taps, _ = soundfile.read(tmp_path / f"{metres}.wav")
+        soundfile.write(tmp_path / f"{metres}.wav", np.r_[np.zeros(metres * 100), taps], RATE, "FLOAT")
+    header, *lines = manifest.read_text().splitlines()
+    manifest.write_text("\n".join([f"{header},delay_preserved", *(f"{line},no" for line in lines)]))
+    heard = replace(Recordings.open(manifest), walks_per_room=1)
+    figures, (walk,) = score_models({"general": "general"}, heard), heard.walks
+    assert "walk" not in figures["rooms"]["hall"]["given"] and "on a walk" in benchmark_text(figures)
+
+    fixes = np.array(
+        track_distance(*record_walk(heard.rooms, walk, load_corpus(None)), clock="unknown", smooth=True).fixes
+    )
+    tracked_m = np.interp(walk.middles_s, fixes[:, 0], fixes[:, 1])
+    np.testing.assert_allclose(np.diff(tracked_m), np.diff(walk.distances_m), atol=0.05)
+    errors_pct = {name: each["error_pct"] for name, each in figures["table"]["test"]["walk"].items()}
+    assert errors_pct["general"] == pytest.approx(100 * np.abs(tracked_m / walk.distances_m - 1).mean(), abs=0.2)
+    assert errors_pct["constant"] == pytest.approx((50 + 75) / 3)
