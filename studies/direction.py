@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.generate import Recipe
 from relrir_torch.generate.rows import generate_rows
 from relrir_torch.identify.direction import find_direction
@@ -27,7 +28,7 @@ BANDS_HZ = BySize(published=((300, 3500), (300, 7500), (1500, 5000), (2500, 7500
 _ARRAY_METHODS = {"srp_phat": "SRP", "music": "MUSIC", "norm_music": "NormMUSIC"}
 _FRAME_SAMPLES = 256
 _BATCH_ROWS = 4
-_COLUMNS = "response", "far", "azimuth_deg", "elevation_deg", "distance_m", "first_arrival_m", "echogram_db"
+_COLUMNS = "response", "far", "azimuth_deg", "elevation_deg", "distance_m", "first_arrival_m"
 
 
 def direction(context: Context) -> Figures:
@@ -52,9 +53,15 @@ def direction(context: Context) -> Figures:
     return figures
 
 
+def _heard_columns() -> list[str]:
+    """What the general model reads of each microphone."""
+    return [name for name in general_model()[0].columns if name != VOLUME_COLUMN]
+
+
 def _batches(recipe: Recipe, n_rooms: int) -> Iterator[Rows]:
+    columns = [*_COLUMNS, *_heard_columns()]
     for first in tqdm(range(0, n_rooms, _BATCH_ROWS), "rooms", leave=False):
-        yield generate_rows(recipe, range(first, min(first + _BATCH_ROWS, n_rooms)), columns=_COLUMNS)
+        yield generate_rows(recipe, range(first, min(first + _BATCH_ROWS, n_rooms)), columns=columns)
 
 
 def _tune(context: Context, recipe: Recipe, offsets_m: torch.Tensor) -> tuple[dict[str, tuple[int, int]], float]:
@@ -115,7 +122,9 @@ def _distance_figures(rows: Rows, offsets_m: np.ndarray) -> Figures:
         [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)], -1
     )
     first_m = np.linalg.norm(centre_m[:, None] * towards - offsets_m[0], axis=-1)
-    each_mic = (with_volume({"echogram_db": each}, None) for each in rows["echogram_db"].swapaxes(0, 1))
+    each_mic = (
+        with_volume({name: rows[name][:, mic] for name in _heard_columns()}, None) for mic in range(len(offsets_m))
+    )
     model_m, timed_m = np.stack([general_model()[0].predict_m(each) for each in each_mic], -1), rows["first_arrival_m"]
     return {
         "general_model_one_pct": mean_error_pct(model_m[:, 0], first_m),

@@ -13,6 +13,8 @@ from studies.general_rows import by_room, measured_rows
 from studies.scoring import mean_figures, over_splits
 
 SIZE = BySize(published="n_positions=2000", tiny="n_positions=20 trainer.max_epochs=1")
+# Fewer than about 300 rows outline one room so loosely that a bare room of like size passes for it.
+_ONE_ROOM_SIZE = BySize(published=SIZE.published, tiny="n_positions=400 trainer.max_epochs=1")
 _UNLIKE_DEVICES = "devices=consumer devices.near_played_share=0.5"
 # From the narrowest training to one that is more like real rooms. The study `real_rooms` has the everyday ones.
 JOBS = {
@@ -29,7 +31,10 @@ def domain(context: Context) -> Figures:
 
 
 def _trained(context: Context) -> Figures:
-    jobs = {name: context.train(f"{job} estimator=wiener {context.sized(SIZE)} n_runs=1") for name, job in JOBS.items()}
+    jobs = {}
+    for name, job in JOBS.items():
+        size = context.sized(_ONE_ROOM_SIZE if "room=small" in job.split() else SIZE)
+        jobs[name] = context.train(f"{job} estimator=wiener {size} n_runs=1")
     table = score_models({name: folder for name, (_, folder) in jobs.items()}, context.recordings)["table"]
     figures = {}
     for name, (trained, _) in jobs.items():

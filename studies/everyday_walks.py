@@ -16,7 +16,7 @@ from relrir_torch.audio.recording import Recording
 from relrir_torch.errors import InputError
 from relrir_torch.generate.walks import EverydayWalk, Gait
 from relrir_torch.pipeline.benchmark.walk_sound import MIN_SPAN
-from relrir_torch.ranging.listening import listen_to_pair
+from relrir_torch.ranging.listening import listen
 from relrir_torch.ranging.settings import PairSettings
 from relrir_torch.simulate.motion import POSES_PER_S
 from studies.context import SIGNALS, BySize, Context
@@ -52,7 +52,7 @@ def _span(walk: EverydayWalk, duration_s: float) -> float:
 def hear(walk: EverydayWalk, on_block: Callable[[float, Evidence], None] = lambda *_: None) -> HeardWalk | None:
     """As with `--smooth`. None if the command would refuse it."""
     try:
-        near, far = listen_to_pair(*(Recording.from_samples(each, RATE_HZ) for each in walk.record()))
+        near, far = listen(*(Recording.from_samples(each, RATE_HZ) for each in walk.record()))
         return hear_walk(near, far, PairSettings(clock="unknown"), DEFAULT_RANGE_M, True, on_block)
     except InputError:
         return None

@@ -90,12 +90,12 @@ def _simulated(walk: EverydayWalk, duration_s: float, lengths_s: tuple[float, ..
     heard = hear(walk, early)
     time_s = np.array([each.time_s for each in heard.pseudoranges]) if heard else np.arange(duration_s)
     true_m = walk.distance_m(time_s).numpy()
-    scales = early.scales | {duration_s: heard and heard.final_scale(reader)}
+    scales = early.scales | {duration_s: _final(heard, reader)}
     by_length = {
         length_s: track_figures(heard, scale, time_s[time_s <= length_s], true_m[time_s <= length_s])
         for length_s, scale in scales.items()
     }
-    told = heard and heard.final_scale(RestReader(None, walk.room_volume_m3))
+    told = _final(heard, RestReader(None, walk.room_volume_m3))
     readings = heard and reader(heard.evidence.rests)
     rests_m = readings and walk.distance_m([rest.time_s for rest in readings.rests]).numpy()
     return {
@@ -156,12 +156,10 @@ def _in_measured_room(walk: WalkCase, heard: HeardWalk | None, general: Entrant,
     times_s, true_m, reader = walk.middles_s, walk.distances_m, RestReader()
     figures = {"is_refused": not heard, "n_rests": len(true_m), "constant": track_figures(None, None, times_s, true_m)}
     for count in range(1, len(true_m) + 1):
-        scale = heard and _scale_until(heard, reader, count * (REST_S + PAUSE_S))
+        scale = _scale_until(heard, reader, count * (REST_S + PAUSE_S)) if heard else None
         figures[f"{count} rests"] = figures["nothing"] = track_figures(heard, scale, times_s[:count], true_m[:count])
     if volume_m3 := walk.rests[0].line.room_volume_m3:
-        figures["volume"] = track_figures(
-            heard, heard and heard.final_scale(RestReader(None, volume_m3)), times_s, true_m
-        )
+        figures["volume"] = track_figures(heard, _final(heard, RestReader(None, volume_m3)), times_s, true_m)
     is_walked = np.isin(rows["content"], [rest.line.content for rest in walk.rests])
     figures["general"] = calibration_figures(general.model, general.model, take(rows, is_walked))
     others = take(rows, (rows["room"] == walk.room) & ~is_walked)
@@ -172,6 +170,10 @@ def _in_measured_room(walk: WalkCase, heard: HeardWalk | None, general: Entrant,
             return figures
         figures["uncalibrated"] = calibration_figures(general.model, general.model, others)
     return figures
+
+
+def _final(heard: HeardWalk | None, reader: RestReader) -> Scale | None:
+    return heard.final_scale(reader) if heard else None
 
 
 def _scale_until(heard: HeardWalk, reader: RestReader, stop_s: float) -> Scale | None:

@@ -36,8 +36,9 @@ _NETWORK = "network."  # starts the names of the network's weights
 # The network hedges towards the usual distance, since it knows neither the room nor the devices. A labelled position
 # would take that for the room's error and pass it on to all others, so it is undone first.
 _USUAL_DISTANCE_M = 1.8
-_STRETCH = 1.15
-_ANY_SOUND_STRETCH = 1.05  # That network was trained on distances that favour no value.
+# The `stretch` and `own_spreads` for each network of the general model. The second was not drawn to one distance.
+_FOR_MAIN_NETWORK = (1.15, 0.77)
+_FOR_ANY_SOUND = (1.05, 0.9)
 # Within one room, the direct sound's plain share tells distances apart too, and errs otherwise than the network does.
 _RATIO_SHARE = 0.3  # It has this much say in how the positions differ.
 _RATIO_SHARE_SPREAD = 0.2  # That say varies by this much from room to room.
@@ -74,18 +75,20 @@ class CalibratedEchoNet(Model):
     n_members: int
     reads_known_db: bool
     stretch: float
-    own_spreads: float = 0.9
+    own_spreads: float
     can_fine_tune: ClassVar[bool] = True
 
     @classmethod
     def around(cls, network: EchoNet) -> Self:
         """A calibration of that network, ready for `fit`."""
         weights = {_NETWORK + name: each for name, each in network.weights.items()}
+        stretch, own_spreads = _FOR_ANY_SOUND if network.reads_known_db else _FOR_MAIN_NETWORK
         return cls(
             width=network.width,
             n_members=network.n_members,
             reads_known_db=network.reads_known_db,
-            stretch=_ANY_SOUND_STRETCH if network.reads_known_db else _STRETCH,
+            stretch=stretch,
+            own_spreads=own_spreads,
             fitted=Fit(weights),
             exposure=network.exposure,
         )

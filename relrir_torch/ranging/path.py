@@ -88,16 +88,18 @@ class AcousticPath:
     def arrival_tap(self) -> torch.Tensor:
         """The first arrival as a model finds it in training, unless timing has ruled that peak out. Shape (1,).
 
-        Only a response that holds its estimate's noise needs timing for that.
+        Only a response that holds its estimate's noise peaks too early. Any may peak too late, where the far device
+        plays the same sound.
         """
         match, rate_hz = self.match, self.match.pair.sample_rate_hz
         in_band = replace(self.preprocessing, ultrasonic=match.ultrasonic, sample_rate_hz=rate_hz)
         tap = in_band.first_arrival(self.taps, match.band or (0, 1))
-        if match.arrival_s is None or self.preprocessing.estimator.knows_noise:
+        if match.arrival_s is None:
             return tap
         timed_tap = self.preprocessing.estimator.lead_taps + match.arrival_s * rate_hz
         late_s = (tap - timed_tap) / rate_hz
-        return tap.where((late_s > -_MAX_EARLY_S) & (late_s < _MAX_LATE_S), timed_tap)
+        is_late_enough = (late_s > -_MAX_EARLY_S) | self.preprocessing.estimator.knows_noise
+        return tap.where(is_late_enough & (late_s < _MAX_LATE_S), timed_tap)
 
     @property
     def near_time_s(self) -> float:

@@ -150,7 +150,7 @@ def _advice(general: Model, rows: Rows) -> str:
     """How to get a better answer. Without the volume, it shows the interval at the network's own guess of it."""
     assert isinstance(general, EchoNet)
     if rows[VOLUME_COLUMN][0]:
-        return "`relrir calibrate` narrows the interval further, even from one position"
+        return "`relrir calibrate` lowers the error further, and with several positions it narrows the interval"
     told = with_volume(rows, general.common_volume_m3(rows))
     factor = np.exp((general.interval_scale or 0) * general.spread(general.weights, told)[0])
     return (

@@ -47,7 +47,7 @@ def carried_microphone(
     hop = sample_rate_hz // _FRAMES_PER_S
     frame_s = torch.arange(len(sound) // hop + 2) * hop / sample_rate_hz
     pose = (frame_s * POSES_PER_S).round().long().clamp_max(len(trajectory.body_m) - 1)
-    room, source, mic = (_rows(each, 0 * pose) for each in (room, source, mic))
+    room, source, mic = _rows(room, 0 * pose), _rows(source, 0 * pose), _rows(mic, 0 * pose)
     mic = replace(mic, position_m=trajectory.mic_m[pose], axis=trajectory.facing[pose])
 
     reflections = reflected_paths(room, source, mic, Draws(draws.seed, draws.rows[0 * pose]), "far")
@@ -98,7 +98,8 @@ def _place_numbers(position_m: np.ndarray) -> np.ndarray:
     step_m = np.linalg.norm(np.diff(position_m, axis=0), axis=-1)
     walked_m = np.r_[0, step_m.cumsum()]
     rests_m = np.unique(np.r_[0, walked_m[1:][step_m == 0], walked_m[-1]])
-    return np.interp(walked_m, rests_m, np.r_[0, np.ceil(np.diff(rests_m) / _PLACE_SPACING_M).cumsum()])
+    at_rests = np.r_[0, np.ceil(np.diff(rests_m) / _PLACE_SPACING_M).cumsum()]
+    return np.asarray(np.interp(walked_m, rests_m, at_rests))
 
 
 def _cross_faded(sound: torch.Tensor, rirs: torch.Tensor, place: np.ndarray) -> torch.Tensor:

@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 import soundfile
 
+from relrir_torch.audio.real_rooms import DEVELOPMENT_ROOMS
 from relrir_torch.data import load_run
 from relrir_torch.generate import Devices, WhiteNoise, generate_rows
 from relrir_torch.generate.rooms.measured import MeasuredRooms
 from relrir_torch.identify import Wiener
 from relrir_torch.identify.clock import GUARD_TAPS
 from relrir_torch.models import Preprocessing, load_model, save_model
-from relrir_torch.models.saved import GENERAL_MODEL_DIR
+from relrir_torch.models.saved import ANY_SOUND_MODEL_DIR, GENERAL_MODEL_DIR
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.recorded_pairs import RecordedPairs
 from relrir_torch.simulate import Recorder
@@ -179,6 +180,17 @@ def test_the_general_model_says_which_rooms_set_its_factors(train, tmp_path):
 def test_the_general_model_knows_the_sounds_of_all_those_rooms(shared):
     rooms, seen = MeasuredRooms(manifest=shared / "rooms/manifest.csv"), load_model(GENERAL_MODEL_DIR)[0].exposure
     assert set(seen.scaling_responses) == set(rooms.contents) and list(seen.scaling_rooms) == rooms.room_names
+
+
+def test_the_network_for_any_sound_knows_the_sounds_of_the_development_rooms(shared):
+    rooms, seen = MeasuredRooms(manifest=shared / "rooms/manifest.csv"), load_model(ANY_SOUND_MODEL_DIR)[0].exposure
+    sounds = [(place.room, content) for place, content in zip(rooms.places, rooms.contents, strict=True)]
+    assert seen.scaling_rooms == DEVELOPMENT_ROOMS
+    assert len(seen.scaling_responses) == sum(room in DEVELOPMENT_ROOMS for room, _ in sounds)
+    # It heard the public files. This table's copies of these two rooms do not all have the same samples.
+    for room, content in sounds:
+        if room not in ("r3vival", "surrey_room_c"):
+            assert (content in seen.scaling_responses) == (room in DEVELOPMENT_ROOMS)
 
 
 def test_a_pretrained_model_brings_its_alignment_and_its_threshold(train, tmp_path):

@@ -123,6 +123,7 @@ def server(monkeypatch, tmp_path):
             monkeypatch.delenv(name, raising=False)
         wandb.teardown()  # It then reads the environment again.
         yield server
+        server.status = 401  # The service would wait for a server that is down.
         wandb.teardown()
         server.shutdown()
 

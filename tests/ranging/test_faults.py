@@ -1,5 +1,7 @@
 """Each fault of a recorder or a room is measured through, or named."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
@@ -9,6 +11,7 @@ from relrir_torch.errors import InputError
 from relrir_torch.ranging import estimate_distance
 from studies.fault_effects import write_encoded
 from tests.ranging.devices import (
+    DISTANCE_M,
     RATE,
     assert_right,
     chirp,
@@ -234,11 +237,18 @@ def test_the_interval_is_the_timings_precision_plus_an_allowance():
     assert wide.precision_m < 0.03 and narrow.precision_m > 4 * wide.precision_m
 
 
-def test_a_response_that_is_mostly_noise_has_no_t60_and_is_not_given_to_the_model():
+def test_a_response_that_is_mostly_noise_has_no_t60_and_is_given_only_to_a_model_that_knows_the_noise():
     assert estimate(*one_way(hiss(3))).features["t60_s"] == pytest.approx(0.35, rel=0.3)
     pair = one_way(hiss(3), snr_db=-9)
     result = estimate(*pair)
     assert_right(result)
     assert result.features["t60_s"] is None
+    low_m, high_m = estimate(*pair, "unknown").interval_m
+    assert low_m < DISTANCE_M < high_m
     with pytest.raises(InputError, match="of the response at far is noise"):
-        estimate(*pair, "unknown")
+        estimate(*pair, "unknown", model=Path(__file__).parents[1] / "stored/version_4/calibration")
+
+
+def test_the_general_model_refuses_a_response_of_which_no_band_is_known():
+    with pytest.raises(InputError, match="in no band does the response at far rise above the noise"):
+        estimate(*one_way(hiss(3), snr_db=-16), "unknown")

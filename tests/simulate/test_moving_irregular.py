@@ -29,8 +29,8 @@ def test_standing_still_gives_the_static_room_with_both_beams():
     heard = carried_microphone(pulse, ROOM, source, mic, course, DRAWS, **SAMPLING)[1000:]
     static = torch.add(*irregular_rirs(ROOM, source, mic, DRAWS, "far", lead_taps=0, **SAMPLING))[0]
     assert (heard - static)[:125].norm() < 0.2 * static[:125].norm()
-    for span in (slice(125, 2000), slice(2000, 6000)):  # Only the noise is drawn anew.
-        assert 20 * (heard[span].norm() / static[span].norm()).log10() == pytest.approx(0, abs=1.5)
+    for span in (slice(125, 2000), slice(2000, 6000)):  # Only the noise is drawn anew. Its bass would vary most.
+        assert 20 * (heard[span].diff().norm() / static[span].diff().norm()).log10() == pytest.approx(0, abs=1)
 
 
 def test_walking_away_lowers_the_pitch():

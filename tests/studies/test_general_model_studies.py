@@ -12,7 +12,7 @@ from relrir_torch.models import load_model, save_model
 from relrir_torch.models.exposure import Exposure
 from relrir_torch.pipeline.benchmark import Entrant
 from relrir_torch.pipeline.unseen import rooms_in_view
-from relrir_torch.ranging.untimed import general_model, with_volume
+from relrir_torch.ranging.untimed import any_sound_model, with_volume
 from studies.context import Size, train_command
 from studies.general_rows import measured_rows
 from studies.general_scale import best_factor, general_scale
@@ -49,7 +49,7 @@ def test_the_shipped_model_is_the_published_one(tiny):
     command = train_command(training_overrides(replace(tiny, size=Size.PUBLISHED)))
     assert command == published("general_training")["trained_by"]
     for name, factors in published("general_scale")["factors"].items():
-        assert general_model()[0].weights[name].tolist() == as_published(factors)
+        assert any_sound_model()[0].weights[name].tolist() == as_published(factors)
 
 
 def test_general_scale(run_study, tiny, tmp_path):
@@ -61,8 +61,13 @@ def test_general_scale(run_study, tiny, tmp_path):
     assert rooms_in_view(tiny.measured, model.exposure) == ["kitchen"] and len(model.exposure.scaling_responses) == 3
     rows = with_volume(measured_rows(Entrant(model, preprocessing), tiny.recordings.development()), None)
     answers_m, truths_m = model.predict_m(rows), rows["distance_m"]
-    least_pct = min(error_pct(factor * answers_m, truths_m) for factor in truths_m / answers_m)
-    assert figures["table"]["development"]["nothing"]["general"]["error_pct"] == as_published(least_pct)
+    scored = figures["table"]["development"]["nothing"]["any_sound"]
+    assert scored["error_pct"] == as_published(error_pct(answers_m, truths_m))
+    # The distance factor is set first. The one for sound without bass then still moves these answers very slightly.
+    plain_m = model.rescaled().predict_m(rows)
+    best = min(truths_m / plain_m, key=lambda factor: error_pct(factor * plain_m, truths_m))
+    assert figures["factors"]["distance_factor"][0] == as_published(best)
+    assert answers_m == pytest.approx(best * plain_m, rel=0.005)
 
     # The factors follow the development room's labels, and no others.
     mislabelled = {
@@ -77,7 +82,7 @@ def test_general_scale(run_study, tiny, tmp_path):
 def test_real_rooms(run_study, tiny, tmp_path):
     figures = run_study("real_rooms")
     models = ["xgboost", "dnn", "rirnet", "convnet", "echonet", "waveform", "single_channel"]
-    assert list(figures["relative_error_pct"]) == [*models, "general", "constant"]
+    assert list(figures["relative_error_pct"]) == [*models, "general", "any_sound", "constant"]
     assert {name for job in figures["simulated"].values() for name in job["relative_error_pct"]} > {*models, "constant"}
     constant_pct = np.mean([error_pct(1, ROOMS[name].distances_m) for name in ("bedroom", "lounge")])
     assert figures["relative_error_pct"]["constant"] == as_published(constant_pct)
@@ -92,7 +97,7 @@ def test_real_rooms(run_study, tiny, tmp_path):
 
 
 def test_the_test_rooms_are_not_scored_by_a_model_without_its_factors(tiny, tmp_path):
-    model, preprocessing = general_model()
+    model, preprocessing = any_sound_model()
     save_model(tmp_path, replace(model, exposure=Exposure()), preprocessing)
     with pytest.raises(InputError, match="run the study general_scale"):
         real_rooms(replace(tiny, model_dir=tmp_path))
@@ -127,13 +132,8 @@ def test_a_study_can_keep_out_of_the_test_rooms(tiny):
 
 def test_domain(run_study):
     figures = run_study("domain")
-    # The lounge is a bare box like the paper's small room. The trees take it for their own, and give an interval that
-    # rests on two validation rows. So they are held to their coverage only in the kitchen.
-    assert figures["trained"].pop("small room, xgboost")["development"]["coverage_pct"] > 80
-    assert (
-        min(each[split]["coverage_pct"] for each in figures["trained"].values() for split in ("test", "development"))
-        > 80
-    )
+    for name, each in figures["trained"].items():
+        assert min(each[split]["coverage_pct"] for split in ("test", "development")) > 80, name
     for each in figures["calibrated"]:
         elsewhere, at_home = (each[where]["test"]["taken_for_its_room_pct"] for where in ("other_rooms", "at_home"))
         assert elsewhere < at_home

@@ -21,7 +21,8 @@ def test_the_published_sections_are_those_of_the_studies_at_the_published_size()
         sections = json.loads((RESULTS_DIR / file).read_text())
         del sections["format_version"]
         assert {
-            name: section["command"].removesuffix(" --measured MANIFEST") for name, section in sections.items()
+            name: re.sub(" --measured MANIFEST| --noise NOISE| --development", "", section["command"])
+            for name, section in sections.items()
         } == {
             name: f"python -m studies {name} --corpus CORPUS" for name, study in STUDIES.items() if study.file == file
         }

@@ -5,6 +5,7 @@ These are the rooms of the general model. The ranges are wide on purpose: a mode
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
@@ -191,7 +192,7 @@ class EverydayRooms(DrawnRooms):
         n_taps = RIR_LEAD_TAPS + round(self.filter_s * sample_rate_hz)
 
         def respond(name: str, source: PlacedDevice, mic: PlacedDevice) -> tuple[torch.Tensor, torch.Tensor]:
-            sampling = {"n_taps": n_taps, "lead_taps": RIR_LEAD_TAPS, "sample_rate_hz": sample_rate_hz}
+            sampling: dict[str, Any] = {"n_taps": n_taps, "lead_taps": RIR_LEAD_TAPS, "sample_rate_hz": sample_rate_hz}
             return irregular_rirs(
                 room, source, mic, draws, name, pose=layout.far if mic is far_mic else None, **sampling
             )

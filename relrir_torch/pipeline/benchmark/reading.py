@@ -82,7 +82,7 @@ class Entrant:
         """What `relrir track --smooth` answers in the middle of each rest, told nothing. None if it is refused."""
         if heard is None:
             return [None] * len(walk.rests)
-        reader = RestReader(self.own_model and (self.model, self.preprocessing), as_general=self.is_general)
+        reader = RestReader((self.model, self.preprocessing) if self.own_model else None, as_general=self.is_general)
         fixes = heard.track([(0.0, heard.final_scale(reader))]).fixes
         time_s = np.array([fix.time_s for fix in fixes])
         return [fixes[np.abs(time_s - middle_s).argmin()][1:] for middle_s in walk.middles_s]

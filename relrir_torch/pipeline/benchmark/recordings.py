@@ -149,6 +149,10 @@ class Recordings:
     def _map(
         self, keys: Sequence[Key], hear: Callable[[Key], Found], work: Callable[[Key, Found], Result], unit: str
     ) -> list[Result]:
+        if not keys:
+            return []
+        bar = tqdm(desc="benchmark", total=len(keys), unit=unit, mininterval=1)
+
         def work_on(index: int) -> Result:
             torch.set_num_threads(1)  # each new thread starts with MKL's own default
             key = keys[index]
@@ -159,8 +163,5 @@ class Recordings:
             bar.update()
             return result
 
-        if not keys:
-            return []
-        bar = tqdm(desc="benchmark", total=len(keys), unit=unit, mininterval=1)
         with serial_torch() as n_threads, bar:
             return map_rows(work_on, len(keys), n_threads)

@@ -44,7 +44,8 @@ class RestReader:
         self, saved: SavedModel | None = None, room_volume_m3: float | None = None, as_general: bool = False
     ) -> None:
         check_volume(room_volume_m3)
-        self._model, self._preprocessing = saved or (None, DEFAULT_PREPROCESSING)
+        self._model = saved[0] if saved else None
+        self._preprocessing = saved[1] if saved else DEFAULT_PREPROCESSING
         self._preprocessing.check_sound(False, RATE_HZ)
         self._volume_m3, self._as_general = room_volume_m3, as_general
         self._answers_m: WeakKeyDictionary[Rest, tuple[float, ...] | None] = WeakKeyDictionary()
