@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from torch import nn
 
 from relrir_torch.errors import require
 from relrir_torch.features.room_volume import UNKNOWN_VOLUME_M3
@@ -96,6 +98,14 @@ class EchoNet(OneCycleModel):
 
     def new_network(self) -> EchogramNetwork:
         return EchogramNetwork(self.width, self.n_members, self.input_noise, self.reads_known_db)
+
+    def throwaway_network(self, weights: Weights | None = None) -> nn.Module:
+        """The one with its own weights is kept, since building it takes longer than answering for one recording."""
+        return self._own_network if self.fitted and weights is self.weights else super().throwaway_network(weights)
+
+    @cached_property
+    def _own_network(self) -> nn.Module:
+        return super().throwaway_network(self.weights)
 
     def training_columns(self, network: EchogramNetwork, rows: Rows) -> list[torch.Tensor]:
         rows = in_memory({name: rows[name] for name in (*self.labels, *self.columns)})

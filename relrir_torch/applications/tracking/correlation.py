@@ -7,6 +7,7 @@ weighted by frequency, as in Knapp and Carter, "The generalized correlation meth
 
 import math
 
+import numpy as np
 import torch
 from torch.fft import irfft, rfft
 from torch.nn.functional import avg_pool1d, interpolate, pad
@@ -90,6 +91,8 @@ def _chance_level(correlation: torch.Tensor) -> torch.Tensor:
     radius = _CHANCE_RADIUS_CELLS
     magnitude = pad(correlation[::_CHANCE_SPEED_STRIDE].abs(), (radius, radius), "reflect")
     neighbourhoods = magnitude.unfold(-1, 2 * radius, _CHANCE_HOP_CELLS)[..., ::_CHANCE_CELL_STRIDE]
-    medians = neighbourhoods.transpose(0, 1).flatten(1).median(-1).values
+    samples = neighbourhoods.transpose(0, 1).flatten(1).numpy()
+    middle = (samples.shape[-1] - 1) // 2
+    medians = torch.from_numpy(np.partition(samples, middle)[:, middle])  # several times as fast as torch's median
     medians = interpolate(medians[None, None], correlation.shape[-1], mode="linear", align_corners=True)[0]
     return (medians.maximum(medians.median()) / _MEDIAN_OVER_SIGMA).clamp_min(1e-30)
