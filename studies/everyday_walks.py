@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,6 @@ import torch
 
 from relrir_torch.applications.tracking.delay import DEFAULT_RANGE_M
 from relrir_torch.applications.tracking.grid import RATE_HZ
-from relrir_torch.applications.tracking.walk.evidence import Evidence
 from relrir_torch.applications.tracking.walk.recorded import HeardWalk, hear_walk
 from relrir_torch.audio.recording import Recording
 from relrir_torch.errors import InputError
@@ -49,11 +48,11 @@ def _span(walk: EverydayWalk, duration_s: float) -> float:
     return float(distance_m.max() / distance_m.min())
 
 
-def hear(walk: EverydayWalk, on_block: Callable[[float, Evidence], None] = lambda *_: None) -> HeardWalk | None:
-    """As with `--smooth`. None if the command would refuse it."""
+def hear(near: torch.Tensor, far: torch.Tensor) -> HeardWalk | None:
+    """A walk's recordings, as with `--smooth`. None if the command would refuse them."""
     try:
-        near, far = listen(*(Recording.from_samples(each, RATE_HZ) for each in walk.record()))
-        return hear_walk(near, far, PairSettings(clock="unknown"), DEFAULT_RANGE_M, True, on_block)
+        first, second = listen(Recording.from_samples(near, RATE_HZ), Recording.from_samples(far, RATE_HZ))
+        return hear_walk(first, second, PairSettings(clock="unknown"), DEFAULT_RANGE_M, smooth=True)
     except InputError:
         return None
 

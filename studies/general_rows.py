@@ -27,14 +27,13 @@ def labelled_row(general: Entrant, path: AcousticPath, distance_m: float, volume
 
 
 def measured_rows(general: Entrant, recordings: Recordings) -> Rows:
-    """A `labelled_row` with its `room` and its response's `content` for each case that is not refused."""
+    """A `labelled_row` with its `room` for each case that is not refused."""
 
     def row(heard: Heard) -> Rows | None:
         line = heard.case.line
         try:
             path, _ = heard.timed_path(general.preprocessing)
-            names = {"room": np.array([line.room]), "content": np.array([line.content])}
-            return labelled_row(general, path, line.distance_m, line.room_volume_m3) | names
+            return labelled_row(general, path, line.distance_m, line.room_volume_m3) | {"room": np.array([line.room])}
         except InputError:
             return None
 

@@ -64,7 +64,7 @@ def walk_design(context: Context) -> Figures:
     """The figures in the development rooms, and on the design seed's walks that have a rest."""
     simulated = []
     for walk in tqdm(list(draw_walks(context, DESIGN_SEED, Gait(), context.sized(N_WALKS))), "walks", leave=False):
-        if (heard := hear(walk)) and heard.evidence.rests:
+        if (heard := hear(*walk.record())) and heard.evidence.rests:
             time_s = np.array([each.time_s for each in heard.pseudoranges])
             simulated.append(_weighed(heard, time_s, walk.distance_m(time_s).numpy()))
     n_trained = 3 * len(simulated) // 4

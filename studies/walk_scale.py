@@ -1,12 +1,14 @@
 """How well a walk alone gives its scale, in simulated and in measured rooms, and how well it calibrates a room."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from tqdm import tqdm
 
 from relrir_torch.applications.tracking.delay import DEFAULT_RANGE_M
+from relrir_torch.applications.tracking.grid import RATE_HZ
 from relrir_torch.applications.tracking.walk.calibration import fit_walk
 from relrir_torch.applications.tracking.walk.evidence import Evidence
 from relrir_torch.applications.tracking.walk.posterior import infer_scale
@@ -16,23 +18,25 @@ from relrir_torch.applications.tracking.walk.scale import Scale
 from relrir_torch.errors import InputError
 from relrir_torch.generate.walks import EverydayWalk, Gait
 from relrir_torch.metrics import best_constant_m, mean_error_pct
-from relrir_torch.pipeline.benchmark import Entrant, Recordings
+from relrir_torch.models import Model
+from relrir_torch.pipeline.benchmark import Recordings
+from relrir_torch.pipeline.benchmark.recordings import Heard
 from relrir_torch.pipeline.benchmark.scores import answer_figures, constant_m
 from relrir_torch.pipeline.benchmark.walk_sound import PAUSE_S, REST_S, WalkCase
-from relrir_torch.ranging.untimed import with_volume
-from relrir_torch.rows import Rows, take
-from studies.calibration import calibration_figures
+from relrir_torch.ranging.path import DEFAULT_PREPROCESSING
+from relrir_torch.ranging.untimed import answer
 from studies.context import SIGNALS, BySize, Context, Figures
 from studies.everyday_walks import DURATION_S, TEST_SEED, circling, draw_walks, hear, standing
-from studies.general_rows import measured_rows
 from studies.scoring import mean_figures, over_splits
 
 N_WALKS = BySize(published=120, tiny=2)
 N_OTHER_WALKS = BySize(published=40, tiny=1)  # of each other kind
 WALKS_PER_ROOM = BySize(published=6, tiny=1)
-LENGTHS_S = BySize(published=(5, 10, 15, 20), tiny=(6,))
+LENGTHS_S = BySize(published=(5, 10, 20), tiny=(6,))
 _RESTLESS = Gait(pause_s=(0.05, 0.3))
 _STOOPING = Gait(posture_m=0.15)
+
+Single = tuple[Heard, tuple[float, ...]]  # one of the benchmark's recordings, and an answer with its interval
 
 
 def walk_scale(context: Context) -> Figures:
@@ -69,32 +73,14 @@ def track_figures(heard: HeardWalk | None, scale: Scale | None, time_s: np.ndarr
     return answer_figures(values_m, true_m) | {"interval_factor": np.sqrt(values_m[-1, 2] / values_m[-1, 1])}
 
 
-class _ScalesOnTheWay:
-    """Keeps the scale that a recording would give if it ended at each of some times."""
-
-    def __init__(self, reader: RestReader, lengths_s: Iterable[float]) -> None:
-        self.scales: dict[float, Scale | None] = dict.fromkeys(lengths_s)
-        self._reader, self._due_s = reader, list(self.scales)
-
-    def __call__(self, time_s: float, evidence: Evidence) -> None:
-        if self._due_s and time_s >= self._due_s[0]:
-            has_places = evidence.rests or evidence.passings
-            self.scales[self._due_s.pop(0)] = (
-                infer_scale(evidence, self._reader, DEFAULT_RANGE_M) if has_places else None
-            )
-
-
 def _simulated(walk: EverydayWalk, duration_s: float, lengths_s: tuple[float, ...]) -> Figures:
-    reader = RestReader()
-    early = _ScalesOnTheWay(reader, lengths_s)
-    heard = hear(walk, early)
-    time_s = np.array([each.time_s for each in heard.pseudoranges]) if heard else np.arange(duration_s)
-    true_m = walk.distance_m(time_s).numpy()
-    scales = early.scales | {duration_s: _final(heard, reader)}
-    by_length = {
-        length_s: track_figures(heard, scale, time_s[time_s <= length_s], true_m[time_s <= length_s])
-        for length_s, scale in scales.items()
-    }
+    """Each length is that of the same recordings, cut short."""
+    reader, (near, far), by_length = RestReader(), walk.record(), {}
+    for length_s in (*lengths_s, duration_s):
+        heard = hear(near[: round(length_s * RATE_HZ)], far[: round(length_s * RATE_HZ)])
+        time_s = np.array([each.time_s for each in heard.pseudoranges]) if heard else np.arange(length_s)
+        true_m = walk.distance_m(time_s).numpy()
+        by_length[length_s] = track_figures(heard, _final(heard, reader), time_s, true_m)
     told = _final(heard, RestReader(None, walk.room_volume_m3))
     readings = heard and reader(heard.evidence.rests)
     rests_m = readings and walk.distance_m([rest.time_s for rest in readings.rests]).numpy()
@@ -131,9 +117,8 @@ def over_walks(figures: list[Figures]) -> Figures:
 
 
 def _measured(recordings: Recordings) -> Figures:
-    general = Entrant.open("general")
-    rows = with_volume(measured_rows(general, recordings), None)
-    found = recordings.map_walks(lambda walk, heard: _in_measured_room(walk, heard, general, rows))
+    singles = recordings.map(lambda heard: (heard, _single_m(heard, None)))
+    found = recordings.map_walks(lambda walk, heard: _in_measured_room(walk, heard, singles))
     by_room: dict[str, list[Figures]] = {}
     for walk, figures in zip(recordings.walks, found, strict=True):
         by_room.setdefault(walk.room, []).append(figures)
@@ -145,14 +130,33 @@ def _measured(recordings: Recordings) -> Figures:
     return {
         "n_walks": len(found),
         "n_refused": sum(each["is_refused"] for each in found),
-        "n_not_calibrated": sum("calibrated" not in each for each in found),
+        "n_not_calibrated": sum(each["is_not_calibrated"] for each in found),
         **{key: gathered(key) for key in ("nothing", "volume", "general", "constant", "calibrated", "uncalibrated")},
         "by_rests": [{"n_rests": count} | gathered(f"{count} rests") for count in range(1, found[0]["n_rests"] + 1)],
     }
 
 
-def _in_measured_room(walk: WalkCase, heard: HeardWalk | None, general: Entrant, rows: Rows) -> Figures:
-    """A calibration is tested on the benchmark's recordings of the room's other responses."""
+def _single_m(heard: Heard, model: Model | None) -> tuple[float, ...]:
+    """What `relrir estimate` answers with a calibration, or else with the general model."""
+    try:
+        path, _ = heard.timed_path(model.preprocessing if model and model.preprocessing else DEFAULT_PREPROCESSING)
+        found = answer(path, model, "the far device", None)
+    except InputError:
+        return tuple(constant_m())
+    return found.distance_m, *found.interval_m
+
+
+def _single_figures(singles: list[Single]) -> Figures:
+    return answer_figures(
+        np.array([each for _, each in singles]), np.array([h.case.line.distance_m for h, _ in singles])
+    )
+
+
+def _in_measured_room(walk: WalkCase, heard: HeardWalk | None, singles: list[Single]) -> Figures:
+    """A calibration is tested on the benchmark's recordings of the room's other responses.
+
+    If it is refused, the general model answers in its place.
+    """
     times_s, true_m, reader = walk.middles_s, walk.distances_m, RestReader()
     figures = {"is_refused": not heard, "n_rests": len(true_m), "constant": track_figures(None, None, times_s, true_m)}
     for count in range(1, len(true_m) + 1):
@@ -160,16 +164,16 @@ def _in_measured_room(walk: WalkCase, heard: HeardWalk | None, general: Entrant,
         figures[f"{count} rests"] = figures["nothing"] = track_figures(heard, scale, times_s[:count], true_m[:count])
     if volume_m3 := walk.rests[0].line.room_volume_m3:
         figures["volume"] = track_figures(heard, _final(heard, RestReader(None, volume_m3)), times_s, true_m)
-    is_walked = np.isin(rows["content"], [rest.line.content for rest in walk.rests])
-    figures["general"] = calibration_figures(general.model, general.model, take(rows, is_walked))
-    others = take(rows, (rows["room"] == walk.room) & ~is_walked)
-    if heard and len(others["room"]):
-        try:
-            figures["calibrated"] = calibration_figures(fit_walk(heard)[0], general.model, others)
-        except InputError:
-            return figures
-        figures["uncalibrated"] = calibration_figures(general.model, general.model, others)
-    return figures
+    in_room = [each for each in singles if each[0].case.line.room == walk.room]
+    others = [each for each in in_room if each[0].case not in walk.rests]
+    figures["general"] = _single_figures([each for each in in_room if each[0].case in walk.rests])
+    model = None
+    with suppress(InputError):
+        model = fit_walk(heard)[0] if heard else None
+    if others:
+        figures["calibrated"] = _single_figures([(each, _single_m(each, model)) for each, _ in others])
+        figures["uncalibrated"] = _single_figures(others)
+    return figures | {"is_not_calibrated": not model}
 
 
 def _final(heard: HeardWalk | None, reader: RestReader) -> Scale | None:

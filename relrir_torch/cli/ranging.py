@@ -147,6 +147,8 @@ def calibrate(arguments: Namespace) -> None:
     if arguments.far or holds_sound(arguments.source):
         from relrir_torch.applications import calibrate_from_walk
 
+        has_offset = arguments.near_offset_m or arguments.far_offset_m
+        require(not has_offset, "a walk has no use for --near-offset-m and --far-offset-m, which time two-way pairs")
         settings |= options(arguments, "room_volume_m3", "temperature_c")
         result = calibrate_from_walk(arguments.source, arguments.far, arguments.out, **settings)
     else:

@@ -65,15 +65,16 @@ def network_rows(paths: Iterable[AcousticPath]) -> tuple[EchoNet | None, Preproc
 
     There is no network for the inaudible probe.
     """
-    (main, main_preprocessing), (second, _) = general_model(), any_sound_model()
+    (main, main_preprocessing), (second, preprocessing) = general_model(), any_sound_model()
     main_parts, parts = [], []
     for path in paths:
+        preprocessing = path.preprocessing
         parts.append(path.rows(columns=second.columns))
-        if not path.preprocessing.ultrasonic and general_network_for(path)[0] is main:
+        if not preprocessing.ultrasonic and general_network_for(path)[0] is main:
             main_parts.append(path.estimated_by(main_preprocessing).rows(columns=main.columns))
     if len(main_parts) == len(parts):
         return main, main_preprocessing, join_rows(main_parts)
-    return None if path.preprocessing.ultrasonic else second, path.preprocessing, join_rows(parts)
+    return (None if preprocessing.ultrasonic else second), preprocessing, join_rows(parts)
 
 
 def fit_room(rows: Rows, general: EchoNet | None, room_volume_m3: float | None = None) -> tuple[Model, Calibration]:

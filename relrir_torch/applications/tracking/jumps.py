@@ -11,7 +11,7 @@ import numpy as np
 from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.ranging.judge.flight import allowance_m
 
-_MAX_SURE_WIDTH_M = 0.15  # A fix is sure if its interval, without the allowance, is narrower than this.
+MAX_SURE_WIDTH_M = 0.15  # A fix is sure if its interval, without the allowance, is narrower than this.
 _MAX_SURPRISE_M = 0.12  # A sure fix continues a course if it is this close to where the two before it point.
 _MIN_COURSE_FIXES = 9  # A course counts once it has lasted 1.4 s. The tracker may follow an echo for less.
 _FITTED_FIXES = 4  # Each course is extended from this many fixes at its end.
@@ -49,7 +49,7 @@ def find_jumps(
 
 def _courses(time_s: np.ndarray, distance_m: np.ndarray, width_m: np.ndarray) -> list[np.ndarray]:
     """The indices of each long run of sure fixes that follow from one another."""
-    sure = np.flatnonzero(width_m < _MAX_SURE_WIDTH_M)
+    sure = np.flatnonzero(width_m < MAX_SURE_WIDTH_M)
     speed_m_s = np.diff(distance_m[sure]) / np.diff(time_s[sure])
     surprise_m = np.abs(np.diff(speed_m_s)) * np.diff(time_s[sure])[1:]
     runs = np.split(sure, np.flatnonzero(surprise_m > _MAX_SURPRISE_M) + 2)

@@ -48,7 +48,7 @@ class Tracker:
     ) -> None:
         check_lengths(near_offset_m=near_offset_m)
         check_range(max_distance_m)
-        speed_of_sound_m_s(temperature_c)
+        speed_of_sound_m_s(temperature_c)  # An impossible temperature is refused now, and not at the first sound.
         require(
             isinstance(clock, Clock) or clock in (None, "shared", "unknown"),
             f"the clock must be 'shared', 'unknown' or a Clock, got {clock!r}",

@@ -16,7 +16,7 @@ _LOOK_AHEAD_BLOCKS = 50  # Every fix sees at least the next 8 s, which is longer
 
 
 def smoothed(motion: MotionModel, blocks: Iterable[FilteredBlock]) -> Iterator[FilteredBlock]:
-    """The same blocks, each with a belief that rests on the sound before and after it."""
+    """The same blocks, each with a belief that rests on the sound before and after it. It is summed over speeds."""
     pending: list[FilteredBlock] = []
     for block in blocks:
         pending.append(block)
@@ -30,7 +30,7 @@ def _backward_pass(motion: MotionModel, blocks: list[FilteredBlock]) -> list[Fil
     corrected = []
     later_likelihood = motion.uniform  # It says how well each state explains all the later blocks.
     for block in reversed(blocks):
-        corrected.append(block._replace(belief=normalised(block.belief * later_likelihood)))
+        corrected.append(block._replace(belief=normalised(block.belief * later_likelihood).sum(0, keepdim=True)))
         if block.scores is not None:
             later_likelihood = later_likelihood * direct_sound_likelihood(block.scores)
         later_likelihood = motion.step(later_likelihood, backwards=True)

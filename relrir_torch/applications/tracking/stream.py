@@ -67,9 +67,13 @@ class StreamBuffer:
 
     def read(self, start: int, stop: int) -> torch.Tensor:
         """An excerpt, shape (stop - start,). What comes before it is dropped, so no later read may start earlier."""
-        samples = read_resampled(self._read_at_own_rate, self._rate_hz, RATE_HZ, start, stop - start)
+        samples = self.peek(start, stop)
         self.drop_before(start)
         return samples
+
+    def peek(self, start: int, stop: int) -> torch.Tensor:
+        """The same, but nothing is dropped."""
+        return read_resampled(self._read_at_own_rate, self._rate_hz, RATE_HZ, start, stop - start)
 
     def drop_before(self, start: int) -> None:
         """Forget what no read from `start` on needs."""

@@ -22,6 +22,7 @@ from relrir_torch.ranging.judge.flight import naming_a_swap
 from relrir_torch.ranging.settings import PairSettings
 
 _MIN_SPAN_M = 0.3  # Rests that lie closer together than this say nothing of the scale.
+_MAX_JUMP_M = 0.3  # A smaller jump is mostly one between the direct sound and the body's own echo.
 
 
 def fit_walk(heard: HeardWalk, room_volume_m3: float | None = None) -> tuple[Model, Calibration]:
@@ -32,6 +33,13 @@ def fit_walk(heard: HeardWalk, room_volume_m3: float | None = None) -> tuple[Mod
         len(rests) > 1 and np.ptp(distance_m) > _MIN_SPAN_M,
         f"a walk calibrates from its rests, and this one has {len(rests)}{' at one distance' * (len(rests) > 1)}: "
         "stand still for 3 s or more at several distances, near and far, while the sound plays",
+    )
+    time_s, jumped_m, _ = heard.jumps()
+    jump_m = np.ptp(np.interp([rest.time_s for rest in rests], time_s, jumped_m))
+    require(
+        jump_m < _MAX_JUMP_M,
+        f"the track jumps by {jump_m:.2f} m between two rests, so their distances cannot be trusted: a recorder may "
+        "have lost samples. Record the walk again",
     )
     # The nearest rest's share of the doubt is the largest, and a calibration passes on about their mean.
     below_m, above_m = np.transpose([scale.doubt_m(rest.time_s) for rest in rests])

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from relrir_torch.applications.tracking.walk.rests import RestTiming
+from relrir_torch.applications.tracking.walk.rest_reading import RestTiming
 from relrir_torch.ranging.align.drift import TYPICAL_DRIFT
 from relrir_torch.ranging.path import AcousticPath
 from relrir_torch.rows import Rows
@@ -20,7 +20,7 @@ _LEAST_DRIFT_ERROR = 0.5e-6  # A clock's rate wanders by this much with its temp
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class Waypoint:
     """A pseudorange at some time on the near clock, and the echoes' support there; see `echoes`."""
 
     time_s: float
@@ -29,7 +29,7 @@ class Place:
 
 
 @dataclass(frozen=True, eq=False)
-class Rest(Place):
+class Rest(Waypoint):
     """A place at which the wearer stood, with the response that models read."""
 
     timing: RestTiming
@@ -46,7 +46,7 @@ class Evidence:
     """The places that the wearer passed, and those at which they rested. Each is in order of time."""
 
     speed_m_s: float
-    passings: deque[Place] = field(default_factory=lambda: deque(maxlen=_MAX_PASSINGS))
+    passings: deque[Waypoint] = field(default_factory=lambda: deque(maxlen=_MAX_PASSINGS))
     rests: list[Rest] = field(default_factory=list)
     has_new_rest: bool = False
     n_new_passings: int = 0
@@ -62,7 +62,7 @@ class Evidence:
         """Count the news from here on."""
         self.has_new_rest, self.n_new_passings = False, 0
 
-    def add_passing(self, place: Place) -> None:
+    def add_passing(self, place: Waypoint) -> None:
         """If there are too many, the oldest goes."""
         self.passings.append(place)
         self.n_new_passings += 1

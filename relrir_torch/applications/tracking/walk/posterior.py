@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from relrir_torch.applications.tracking.walk import echoes
-from relrir_torch.applications.tracking.walk.evidence import Evidence, Place
+from relrir_torch.applications.tracking.walk.evidence import Evidence, Waypoint
 from relrir_torch.applications.tracking.walk.reading import Readings, RestReader
 from relrir_torch.applications.tracking.walk.scale import (
     END_SIGMAS,
@@ -82,7 +82,7 @@ class Candidates:
     def of(cls, evidence: Evidence, readings: Readings | None, max_distance_m: float) -> Self:
         """The evidence must hold a place."""
         rests = readings.rests if readings else evidence.rests
-        places: list[Place] = [*rests, *evidence.passings]
+        places: list[Waypoint] = [*rests, *evidence.passings]
         is_rest = np.arange(len(places)) < len(rests)
         time_s, pseudorange_m = np.array([(place.time_s, place.pseudorange_m) for place in places]).T
         middle_s = (time_s.min() + time_s.max()) / 2

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from relrir_torch.applications.tracking.delay import Fix
-from relrir_torch.applications.tracking.walk.rests import Pseudorange
+from relrir_torch.applications.tracking.walk.rest_reading import Pseudorange
 from relrir_torch.models.base import COVERAGE
 from relrir_torch.models.domain import ANY_ROOM_M
 
@@ -53,20 +53,26 @@ class Scale:
 
     def fix(self, tracked: Pseudorange, shorter_m: float = 0.0, longer_m: float = 0.0) -> Fix:
         """The distance, with an interval that holds the doubts of the scale and the pseudorange, and those margins."""
-        if tracked.high_m - tracked.low_m > ANY_ROOM_M[1]:  # The filter has yet to find the wearer, or has lost them.
-            return unscaled_fix(tracked.time_s)
         distance_m, (below_m, above_m) = (
             tracked.middle_m - self.best_bias_m(tracked.time_s),
             self.doubt_m(tracked.time_s),
         )
+        # A filter that hears only noise spreads over its grid, and then slides to the nearer edge.
+        if tracked.high_m - tracked.low_m > ANY_ROOM_M[1] or distance_m <= LEAST_DISTANCE_M:
+            return unscaled_fix(tracked.time_s)
         low_m = distance_m - math.hypot(below_m, tracked.middle_m - tracked.low_m) - shorter_m
         high_m = distance_m + math.hypot(above_m, tracked.high_m - tracked.middle_m) + longer_m
-        return Fix(tracked.time_s, *(max(each_m, LEAST_DISTANCE_M) for each_m in (distance_m, low_m, high_m)))
+        return Fix(tracked.time_s, float(distance_m), float(max(low_m, LEAST_DISTANCE_M)), float(high_m))
 
 
 def unscaled_fix(time_s: float) -> Fix:
     """All that can be said without any evidence."""
     return Fix(time_s, math.sqrt(math.prod(ANY_ROOM_M)), *ANY_ROOM_M)
+
+
+def in_doubt(fix: Fix) -> Fix:
+    """A fix of a filter that has lost the wearer. It may still be right, but any room's range is possible too."""
+    return fix._replace(low_m=min(fix.low_m, ANY_ROOM_M[0]), high_m=max(fix.high_m, ANY_ROOM_M[1]))
 
 
 def quantiles(values: np.ndarray, weights: np.ndarray, shares: Sequence[float]) -> np.ndarray:

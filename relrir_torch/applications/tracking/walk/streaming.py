@@ -1,6 +1,6 @@
 """A walk while its samples arrive."""
 
-from contextlib import suppress
+from collections import deque
 
 import torch
 
@@ -11,15 +11,14 @@ from relrir_torch.applications.tracking.walk.listener import WalkListener
 from relrir_torch.applications.tracking.walk.opening import rough_lag_s
 from relrir_torch.applications.tracking.walk.posterior import infer_scale
 from relrir_torch.applications.tracking.walk.reading import RestReader
-from relrir_torch.applications.tracking.walk.scale import Scale, unscaled_fix
+from relrir_torch.applications.tracking.walk.scale import Scale, in_doubt, unscaled_fix
 from relrir_torch.audio.recording import Recording
 from relrir_torch.errors import InputError
 from relrir_torch.ranging.align.search import MAX_OFFSET_S
 from relrir_torch.ranging.listening import listen
 
-_ATTEMPT_SAMPLES = 2 * RATE_HZ  # The sound is sought this often, until it is found,
+_ATTEMPT_SAMPLES = 2 * RATE_HZ  # The sound is sought this often, while the wearer is lost,
 _SEARCHED_SAMPLES = round((MAX_OFFSET_S + 6) * RATE_HZ)  # in this much of what came last.
-_MAX_FRUITLESS_SAMPLES = 10 * RATE_HZ  # A lag that gives no evidence for this long was wrong, and is sought anew.
 _PIECE_SAMPLES = RATE_HZ // 25  # Both streams go on at 16 kHz in such pieces, so that chunk sizes change nothing.
 
 
@@ -31,52 +30,64 @@ class WalkTracker:
     ) -> None:
         self._streams = [StreamBuffer(rate_hz) for rate_hz in rates_hz]
         self._reader, self._temperature_c, self._max_distance_m = reader, temperature_c, max_distance_m
-        self._n_read = self._found_at = 0
-        self._unmatched = torch.zeros(2, 0)
+        self._n_read = 0
+        self._unmatched: deque[torch.Tensor] = deque(maxlen=_SEARCHED_SAMPLES // _PIECE_SAMPLES)
         self._listener: WalkListener | None = None
         self._start_s = 0.0  # The listener's time counts from here.
         self._scale: Scale | None = None
+        self._latest_s = -1.0  # of the fixes that were given
 
     def push(self, near: torch.Tensor, far: torch.Tensor) -> list[Fix]:
         """Take the next samples of each stream, and return the fixes that they complete."""
         for stream, chunk in zip(self._streams, (near, far), strict=True):
             stream.append(chunk)
         fixes = []
-        while self._can_read_to(stop := self._n_read + (_PIECE_SAMPLES if self._listener else _ATTEMPT_SAMPLES)):
-            both = torch.stack([stream.read(self._n_read, stop) for stream in self._streams])
-            self._n_read = stop
-            fixes += self._follow(both if self._listener else self._search(both))
-            if not self._scale and self._n_read > self._found_at + _MAX_FRUITLESS_SAMPLES:
-                self._listener = None
+        while all(stream.can_read_to(self._n_read + _PIECE_SAMPLES) for stream in self._streams):
+            both = torch.stack([stream.read(self._n_read, self._n_read + _PIECE_SAMPLES) for stream in self._streams])
+            self._n_read += _PIECE_SAMPLES
+            if self._listener and (self._listener.ongoing_rest or not self._listener.n_unsure):
+                self._unmatched.clear()
+            else:
+                self._unmatched.append(both)
+                is_lost = not self._listener or self._listener.is_lost
+                if is_lost and self._n_read % _ATTEMPT_SAMPLES == 0 and self._starts_anew():
+                    both = torch.cat(list(self._unmatched), -1)
+            if self._listener:
+                fixes += self._follow(self._listener, both)
         return fixes
 
-    def _can_read_to(self, stop: int) -> bool:
-        return all(stream.can_read_to(stop) for stream in self._streams)
+    def _starts_anew(self) -> bool:
+        """Seek the sound. If it lies outside the listener's grid, as after a stream skipped, the old scale is void."""
+        try:
+            both = torch.cat(list(self._unmatched), -1)
+            lag_s = rough_lag_s(*listen(*(Recording.from_samples(each, RATE_HZ) for each in both)))
+        except InputError:
+            return False
+        if self._listener and self._listener.can_reach(lag_s):
+            self._unmatched.clear()
+            return False
+        self._listener = WalkListener(
+            (RATE_HZ, RATE_HZ),
+            lag_s,
+            temperature_c=self._temperature_c,
+            max_distance_m=self._max_distance_m,
+            previews=True,
+        )
+        self._start_s, self._scale = (self._n_read - both.shape[-1]) / RATE_HZ, None
+        return True
 
-    def _search(self, both: torch.Tensor) -> torch.Tensor:
-        """Look for the sound in these samples (2, time) and the earlier ones. Returns them all."""
-        both = self._unmatched = torch.cat([self._unmatched, both], -1)[:, -_SEARCHED_SAMPLES:]
-        with suppress(InputError):
-            self._listener = WalkListener(
-                (RATE_HZ, RATE_HZ),
-                rough_lag_s(*listen(*(Recording.from_samples(each, RATE_HZ) for each in both))),
-                temperature_c=self._temperature_c,
-                max_distance_m=self._max_distance_m,
-                previews=True,
-            )
-            self._found_at = self._n_read
-            self._start_s, self._unmatched = (self._n_read - both.shape[-1]) / RATE_HZ, torch.zeros(2, 0)
-        return both
-
-    def _follow(self, both: torch.Tensor) -> list[Fix]:
-        listener, fixes = self._listener, []
-        for block in listener.blocks(*both) if listener else ():
-            assert listener
+    def _follow(self, listener: WalkListener, both: torch.Tensor) -> list[Fix]:
+        fixes = []
+        for block in listener.blocks(both[0], both[1]):
             if listener.evidence.has_news:
                 self._scale = infer_scale(listener.evidence, self._reader, self._max_distance_m)
-            tracked = listener.pseudorange(block)
-            if listener.ongoing_rest:
-                tracked = listener.ongoing_rest.mended(tracked, listener.speed_m_s)
-            fix = self._scale.fix(tracked) if self._scale else unscaled_fix(block.time_s)
-            fixes.append(fix._replace(time_s=self._start_s + fix.time_s))
+            tracked, rest = listener.pseudorange(block), listener.ongoing_rest
+            fix = unscaled_fix(block.time_s)
+            if self._scale:
+                fix = self._scale.fix(rest.mended(tracked, listener.speed_m_s) if rest else tracked)
+            if listener.is_lost and not rest:
+                fix = in_doubt(fix)
+            if self._start_s + fix.time_s > self._latest_s:  # A new listener hears again what the last one could not.
+                self._latest_s = self._start_s + fix.time_s
+                fixes.append(fix._replace(time_s=self._latest_s))
         return fixes

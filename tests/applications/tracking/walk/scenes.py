@@ -7,7 +7,7 @@ import torch
 
 from relrir_torch.applications.tracking.walk.echoes import N_CELLS
 from relrir_torch.applications.tracking.walk.evidence import Rest
-from relrir_torch.applications.tracking.walk.rests import Pseudorange, RestTiming
+from relrir_torch.applications.tracking.walk.rest_reading import Pseudorange, RestTiming
 from relrir_torch.dsp import convolve
 from relrir_torch.generate import Devices, EverydayRooms, Recipe, WhiteNoise
 from relrir_torch.generate.walks import EverydayWalk, Gait

@@ -11,7 +11,7 @@ from relrir_torch.errors import InputError
 from relrir_torch.models import load_model
 from relrir_torch.models.base import Fit
 from relrir_torch.ranging import estimate_distance
-from tests.applications.tracking.walk.scenes import recordings, rests_at, unsynchronised
+from tests.applications.tracking.walk.scenes import OFFSET_S, recorded_walk, recordings, rests_at, unsynchronised
 from tests.scenes import RATE, hear, noise
 
 
@@ -32,6 +32,13 @@ def test_one_recording_of_a_walk_calibrates_a_room_and_passes_on_its_doubt(relri
     rows = later.path.rows(columns=model.columns) | {"room_volume_m3": np.zeros(1)}
     added = np.sqrt(model.spread(model.weights, rows) ** 2 - taped.spread(taped.weights, rows) ** 2)
     assert added == pytest.approx(np.log(result["scale_factor"]), rel=1e-4)
+
+
+def test_lost_samples_between_two_rests_are_refused(tmp_path):
+    near, far = recorded_walk()
+    cut = round((OFFSET_S + 9) * RATE)
+    with pytest.raises(InputError, match="may have lost samples"):
+        calibrate_from_walk(*recordings(near, torch.cat([far[:cut], far[cut + 64 :]])), tmp_path / "room")
 
 
 def test_a_wearer_who_stays_at_one_distance_calibrates_nothing(tmp_path):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from relrir_torch.applications.tracking.walk.evidence import Evidence, Place
+from relrir_torch.applications.tracking.walk.evidence import Evidence, Waypoint
 from relrir_torch.applications.tracking.walk.posterior import infer_scale
 from relrir_torch.applications.tracking.walk.reading import Readings
-from relrir_torch.applications.tracking.walk.rests import Pseudorange
+from relrir_torch.applications.tracking.walk.rest_reading import Pseudorange
 from tests.applications.tracking.walk.scenes import made_up_rest
 
 BIAS_M = -412.0
@@ -38,7 +38,7 @@ def test_the_ratios_correct_a_model_that_misjudges_the_room(factor):
 
 def test_without_a_rest_the_interval_grows_with_the_drift_that_clocks_may_have():
     evidence = Evidence(343)
-    evidence.add_passing(Place(0.0, 7.0, np.zeros_like(made_up_rest(0, 0).support)))
+    evidence.add_passing(Waypoint(0.0, 7.0, np.zeros_like(made_up_rest(0, 0).support)))
     scale = infer_scale(evidence, lambda _: None, 30)
     now, later = (scale.fix(Pseudorange(time_s, 7.0, 7.0, 7.0)) for time_s in (0, 600))
     assert (now.low_m, now.high_m) == pytest.approx((0.3, 8), rel=0.05)

@@ -5,14 +5,18 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from scipy.signal import chirp
 
 from relrir_torch.applications import track_distance
 from relrir_torch.applications.tracking.walk import recorded
+from relrir_torch.dsp import convolve
 from relrir_torch.errors import InputError
 from relrir_torch.generate import WhiteNoise
 from relrir_torch.generate.walks import EverydayWalk, Gait
 from relrir_torch.ranging import estimate_distance
+from relrir_torch.simulate import Recorder
 from studies.everyday_walks import circling
+from tests.applications.tracking.shared_walk import WALK as BARE_WALK
 from tests.applications.tracking.walk.scenes import (
     DRIFT_PPM,
     OFFSET_S,
@@ -23,7 +27,7 @@ from tests.applications.tracking.walk.scenes import (
     rests_at,
     unsynchronised,
 )
-from tests.scenes import RATE, hear, noise
+from tests.scenes import RATE, SPEAKER_M, at_distance, hear, noise, responses, speech
 
 SHORT = replace(RECIPE, signal=WhiteNoise(duration_s=10))
 
@@ -78,6 +82,12 @@ def test_a_wearer_who_never_moves_gets_what_estimate_gives(volume_m3):
         assert fix[1:] == pytest.approx((alone.distance_m, *alone.interval_m), rel=0.05)
 
 
+def test_speech_in_a_dry_room_still_shows_a_rest(corpus):
+    rirs = responses(SPEAKER_M, torch.stack([at_distance(0.05), at_distance(0.5)]), t60_s=0.12)
+    near, far = convolve(speech(corpus, 4), rirs)
+    assert recorded.NO_REST_NOTE not in track(near, Recorder(0.5, 40).capture(far, RATE)).notes
+
+
 def test_circling_the_loudspeaker_is_no_rest_and_narrows_nothing():
     walk = circling(EverydayWalk.draw(SHORT, 0))
     found = track(*unsynchronised(*walk.record()), smooth=True)
@@ -92,6 +102,29 @@ def test_the_intervals_hold_the_walk_although_samples_were_lost():
     assert beside_the_truth(found.fixes)[1].mean() > 0.85 and "jumps by -3." in found.notes[0]
 
 
+@pytest.mark.parametrize("smooth", [False, True])
+def test_noise_before_and_after_the_sound_gives_no_narrow_interval(smooth):
+    clean = torch.nn.functional.pad(hear(noise(4), 2.5), (4 * RATE, 7 * RATE))
+    noisy = (each + 0.03 * each.max() / 4 * noise(15.5, seed) for seed, each in enumerate(clean, 1))
+    found = track(*unsynchronised(*noisy), smooth=smooth)
+    _, _, low_m, high_m = np.array(found.fixes).T
+    assert ((low_m < 2.5) & (high_m > 2.5)).mean() > 0.95 and "could not be followed" in found.notes[-1]
+
+
+@pytest.mark.parametrize("drift_ppm", [-300, 450])
+def test_a_large_drift_is_not_taken_for_movement(drift_ppm):
+    near, far = hear(noise(6), 2.5)
+    found = track(near, Recorder(0.5, drift_ppm).capture(far, RATE), smooth=True)
+    assert found.drift_ppm == pytest.approx(drift_ppm, abs=5) and np.ptp(np.array(found.fixes)[3:-3, 1]) < 0.03
+
+
+def test_a_repeated_sweep_is_believed_only_at_rest():
+    sweep = torch.from_numpy(chirp(np.arange(RATE) / RATE, 100, 1, 7500)).float()
+    near, far = unsynchronised(*BARE_WALK.hear(sweep.repeat(12)))
+    found = track(near, far, smooth=True)
+    assert beside_the_truth(found.fixes, BARE_WALK)[1].mean() > 0.85 and "sweep" in found.notes[-1]
+
+
 def test_bad_pairs_and_options_are_refused():
     near, far = (each[: 9 * RATE] for each in recorded_walk())
     restless = unsynchronised(*EverydayWalk.draw(SHORT, 0, Gait(pause_s=(0.05, 0.1))).record())
@@ -101,6 +134,7 @@ def test_bad_pairs_and_options_are_refused():
         ((near, noise(9)), {}, "unrelated"),
         ((near, far), {"room_volume_m3": -3}, "volume"),
         ((near, far), {"room_volume_m3": 50, "start_m": 2}, "no use for --room-volume-m3"),
+        (rests_at(3.6, 0.7), {"max_distance_m": 3}, "raise --max-distance-m"),
         ((near, far), {"max_distance_m": 0}, "max_distance_m"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -5,8 +5,8 @@ import torch
 from relrir_torch.applications import Tracker
 from relrir_torch.dsp import resample
 from relrir_torch.errors import InputError
-from tests.applications.tracking.walk.scenes import WALK, recorded_walk
-from tests.scenes import RATE, noise
+from tests.applications.tracking.walk.scenes import WALK, recorded_walk, unsynchronised
+from tests.scenes import RATE, hear, noise
 
 
 def held_samples(tracker):
@@ -14,7 +14,7 @@ def held_samples(tracker):
     buffers = [*walk._streams]
     if listener := walk._listener:
         buffers += [listener._near, listener._far, listener.filter._near, listener.filter._far]
-    return walk._unmatched.numel() + sum(len(buffer._samples) for buffer in buffers)
+    return sum(each.numel() for each in walk._unmatched) + sum(len(buffer._samples) for buffer in buffers)
 
 
 def test_the_live_tracker_finds_the_sound_and_the_scale_in_chunks_of_any_size():
@@ -41,6 +41,14 @@ def test_streams_that_share_no_sound_give_no_fix_and_do_not_pile_up():
     tracker = Tracker(RATE, clock="unknown")
     assert tracker.push(noise(4), noise(4, 1)) == tracker.push(*torch.zeros(2, 100 * RATE)) == []
     assert held_samples(tracker) < 2 * 40 * RATE
+
+
+def test_a_stream_that_skips_half_a_second_starts_a_new_walk():
+    near, far = unsynchronised(*hear(noise(20), 2.0))
+    fixes = Tracker(RATE, clock="unknown").push(near, torch.cat([far[: 6 * RATE], far[13 * RATE // 2 :]]))
+    time_s, distance_m, low_m, high_m = np.array(fixes).T
+    assert (np.diff(time_s) > 0).all() and ((low_m < 2) & (high_m > 2)).mean() > 0.85
+    assert distance_m[-1] == pytest.approx(distance_m[25], rel=0.1) and distance_m[-1] != distance_m[0]
 
 
 @pytest.mark.parametrize(

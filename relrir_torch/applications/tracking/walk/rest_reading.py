@@ -1,4 +1,4 @@
-"""Noticing that the wearer stands still, and reading that sound as `estimate_distance` would."""
+"""Reading a stretch in which the wearer seems to stand still, as `estimate_distance` would."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from relrir_torch.applications.tracking.grid import RATE_HZ
 from relrir_torch.audio.recording import Recording
 from relrir_torch.errors import require
 from relrir_torch.ranging.align.alignment import Alignment, align
+from relrir_torch.ranging.align.drift import TYPICAL_DRIFT
 from relrir_torch.ranging.align.frames import FRAME_S
 from relrir_torch.ranging.crossing import Crossing
 from relrir_torch.ranging.estimate import room_path
@@ -21,8 +22,8 @@ from relrir_torch.ranging.path import DEFAULT_PREPROCESSING, AcousticPath
 
 # A wearer who circles the loudspeaker keeps the delay too. Only at rest do the echoes agree from moment to moment.
 _MAX_DRIFT_ERROR = 20e-6
-_LATE_ECHOES_S = (0.02, 0.1)  # In a dry hall the floor's echo agrees on a circle too, but these do not.
-_MIN_LATE_CORRELATION = 0.25  # between the two halves of a rest. Chance gives up to about 0.1.
+_LATE_ECHOES_S = (0.01, 0.05)  # In a dry hall the floor's echo agrees on a circle too, but these do not.
+_MIN_LATE_CORRELATION = 0.25  # between the two halves of a rest. A circle gives under 0.15.
 _SAME_PEAK_M = 0.03  # A pseudorange this close to the rest's is on the same peak, and stays as it is.
 
 
@@ -93,7 +94,9 @@ def read_rest(
     ends_m = middle_m - speed_m_s * arrival.early_s, middle_m + speed_m_s * arrival.late_s
     pseudorange = Pseudorange(start_s + middle_s, middle_m, *ends_m)
     times_s = start_s + steady.start / RATE_HZ, start_s + steady.stop / RATE_HZ
-    return RestTiming(*times_s, pseudorange, course.drift, course.drift_error), path
+    # The course draws its drift towards zero, as suits one rest alone. That bias would not average out over several.
+    drift = course.drift / (1 - (course.drift_error / TYPICAL_DRIFT) ** 2)
+    return RestTiming(*times_s, pseudorange, drift, course.drift_error), path
 
 
 def _is_still(alignment: Alignment, steady: range) -> bool:
