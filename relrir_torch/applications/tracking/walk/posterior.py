@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from relrir_torch.applications.tracking.grid import RATE_HZ, STEP_SAMPLES
 from relrir_torch.applications.tracking.walk import echoes
 from relrir_torch.applications.tracking.walk.evidence import Evidence, Waypoint
 from relrir_torch.applications.tracking.walk.reading import Readings, RestReader
@@ -24,7 +25,8 @@ from relrir_torch.applications.tracking.walk.scale import (
 # The grid.
 _N_BIASES = 128  # They put the nearest place at distances that are 4% apart.
 _LEAST_NEAREST_M = 0.1
-_NEAREST_QUANTILE = 0.05  # A few places may lie nearer than that one, as when a noise was taken for the arrival.
+_NEAREST_QUANTILE = 0.05  # This share of the time may seem nearer still, as when the filter is a voice's period early.
+_BLOCK_S = STEP_SAMPLES / RATE_HZ
 _DRIFT_SIGMAS = 2.5  # Drifts are tried this far to either side.
 _DRIFT_STEP_M = 0.1  # Two neighbouring drifts differ by this much at the ends of the evidence.
 _MAX_DRIFT_STEPS = 12  # to either side
@@ -93,7 +95,10 @@ class Candidates:
 
         sigmas = _drift_sigmas(rate_error_m_s * np.ptp(time_s) / 2)
         ranges_m = range_m - np.outer(sigmas * rate_error_m_s, time_s - middle_s)
-        nearest_m = np.array([quantiles(each_m, say, [_NEAREST_QUANTILE]) for each_m in ranges_m])
+        heard_s = np.array(
+            [rest.timing.stop_s - rest.timing.start_s for rest in rests] + [_BLOCK_S] * len(evidence.passings)
+        )
+        nearest_m = np.quantile(ranges_m, _NEAREST_QUANTILE, -1, keepdims=True, weights=heard_s, method="inverted_cdf")
         bias_m = nearest_m - np.geomspace(_LEAST_NEAREST_M, max_distance_m, _N_BIASES)
         distance_m = np.maximum(ranges_m[:, None] - bias_m[..., None], LEAST_DISTANCE_M)
 

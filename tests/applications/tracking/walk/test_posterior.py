@@ -10,11 +10,13 @@ from tests.applications.tracking.walk.scenes import made_up_rest
 BIAS_M = -412.0
 
 
-def fixes(distances_m, answers_m, relative_m, drift=0.0):
+def fixes(distances_m, answers_m, relative_m, drift=0.0, passings_m=()):
     """For rests 5 s apart, and a model whose interval runs from 0.55 to 2.2 times its answer."""
     evidence = Evidence(343)
     for number, distance_m in enumerate(distances_m):
         evidence.add_rest(made_up_rest(5 * number, distance_m + BIAS_M + 343 * drift * 5 * number, drift))
+    for distance_m in passings_m:
+        evidence.add_passing(Waypoint(0.0, distance_m + BIAS_M, evidence.rests[0].support))
     readings = Readings(evidence.rests, np.log(np.outer(answers_m, [1, 0.55, 2.2])), np.log(relative_m))
     scale = infer_scale(evidence, lambda _: readings, 12)
     return np.array([scale.fix(rest.timing.pseudorange)[1:] for rest in evidence.rests])
@@ -34,6 +36,12 @@ def test_the_ratios_correct_a_model_that_misjudges_the_room(factor):
     assert np.abs(found_m / distances_m - 1).mean() < 0.08
     np.testing.assert_allclose(np.diff(found_m), np.diff(distances_m), atol=1e-6)
     assert (low_m < distances_m).all() and (distances_m < high_m).all() and high_m[-1] / low_m[-1] < 1.4
+
+
+def test_one_block_that_is_a_voices_period_early_does_not_push_the_wearer_away():
+    distances_m = np.array([0.5, 2.0, 0.5, 2.0])
+    found_m = fixes(distances_m, distances_m, distances_m**0.93, passings_m=[-1.0, 0.5, 2.0])[:, 0]
+    assert found_m == pytest.approx(distances_m, abs=0.1)
 
 
 def test_without_a_rest_the_interval_grows_with_the_drift_that_clocks_may_have():
