@@ -16,6 +16,7 @@ JOBS: dict[str, tuple[Callable[[Studio, int], Job], str]] = {
     "estimate_unknown": (recording_jobs.estimate_unknown, recording_jobs.BASELINE),
     "calibrate": (recording_jobs.calibrate_room, recording_jobs.BASELINE),
     "track": (recording_jobs.track, recording_jobs.BASELINE),
+    "track_walk": (recording_jobs.track_walk, recording_jobs.BASELINE),
     "rank": (recording_jobs.rank, recording_jobs.BASELINE),
     "scene": (recording_jobs.scene, recording_jobs.BASELINE),
     "geometry_from_recordings": (recording_jobs.geometry_from_recordings, recording_jobs.BASELINE),

@@ -22,6 +22,7 @@ from studies.walks import random_walk
 BASELINE = "decode each file, resample it to 16 kHz and cross-correlate each pair once, with soundfile and SciPy"
 # The inputs.
 _SOUND_S = 10  # Where the sound's length grows, the small input is this long.
+_WALK_S = 20  # A walk needs this long to give its own scale.
 _SHORT_SOUND_S = 4  # Where the number of files or turns grows, each is this long.
 _DISTANCES_M = (0.6, 4.5)  # Wearables are placed within this range, which fits in the studio's room.
 _MOVE_M = (1.5, 2.5)  # In the job `scene`, the wearable moves from the first distance to the second.
@@ -121,6 +122,25 @@ def track(studio: Studio, times: int) -> Job:
     return Job(
         f"a walk of {_SOUND_S * times} s",
         lambda: track_distance(near, far, clock="shared", near_offset_m=SPACING_M),
+        _correlate((near, far)),
+        judge,
+    )
+
+
+def track_walk(studio: Studio, times: int) -> Job:
+    """`relrir track --clock unknown` with nothing given. The last interval must hold the truth, and be narrow."""
+    walk = random_walk(studio.new_seed(), _WALK_S * times, pause_s=(1, 3))
+    heard = walk.hear(studio.noise(_WALK_S * times))
+    near, far = studio.record(heard[0], True, float(heard[1].std())), studio.record(heard[1])
+
+    def judge(answer: Any) -> dict[str, Any]:
+        time_s, distance_m, low_m, high_m = answer.fixes[-1]
+        true_m = float(walk.distance_m([time_s]))
+        return {"error_pct": 100 * abs(distance_m / true_m - 1), "right": low_m < true_m < high_m < 2 * low_m}
+
+    return Job(
+        f"a walk of {_WALK_S * times} s",
+        lambda: track_distance(near, far, clock="unknown"),
         _correlate((near, far)),
         judge,
     )

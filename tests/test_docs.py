@@ -33,19 +33,14 @@ def test_the_examples_on_data_run(tmp_path, monkeypatch):
     assert names["batch"]["near"].shape == (16, 128_000)
 
 
-def test_the_readmes_rows_on_measured_rooms_and_shared_clocks_are_the_measured_ones():
-    lines = (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
-    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-    errors = {row[0]: row[1] for row in cells if len(row) > 3}
-    study = json.loads((ROOT / "docs/results/general_model.json").read_text())
-    means = [study["general_model"][given]["mean"] for given in ("nothing", "volume")]
-    means.append(study["calibration"]["volume"]["one_position"]["mean"])
-    shown = [error for task, error in errors.items() if "general model" in task and error.endswith("%")]
-    assert shown == [f"{mean['error_pct']:.0f}%" for mean in means]
-    assert [row[3] for row in cells if "yes" in row] == ["under 0.1%"] * 2
-    paper = json.loads((ROOT / "docs/results/paper.json").read_text())
-    conditions = [paper[room][signal] for room in ("small", "medium", "large") for signal in ("white", "speech")]
-    assert max(condition["first_arrival"]["mean"] for condition in conditions) < 0.1
+@pytest.mark.parametrize("page", ["README.md", "docs/benchmark.md"])
+def test_the_real_room_table_holds_the_measured_errors(page):
+    table = json.loads((ROOT / "docs/results/real_rooms.json").read_text())["real_rooms"]["table"]["test"]
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for method in table["nothing"]:
+        (line,) = re.findall(rf"^\|[^|]*`{method}`[^|]*\|(.*)", text, re.M)
+        shown_pct = [float(re.search(r"[\d.]+", cell)[0]) for cell in line.split("|")[: len(table)]]
+        assert shown_pct == pytest.approx([given[method]["error_pct"] for given in table.values()], abs=0.5)
 
 
 def test_the_end_to_end_table_holds_the_measured_errors():
@@ -69,17 +64,14 @@ def test_the_table_of_targets_holds_the_measured_errors():
         assert shown == pytest.approx([error["mean"] for error in errors.values()], rel=0.005)
 
 
-def test_the_readmes_baseline_column_holds_the_constant_and_not_the_mean_distance():
-    constants = json.loads((ROOT / "docs/results/beyond.json").read_text())["constants"]
-
-    def span(rooms):
-        errors_pct = [room["constant_error_pct"] for room in rooms.values()]
-        return f"{min(errors_pct):.0f} to {max(errors_pct):.0f}%"
-
-    lines = (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
-    column = [line.split("|")[3].strip() for line in lines if line.endswith("| simulated |")]
-    paper, unseen_pct = span(constants["paper"]), constants["unseen_rooms"]["constant_error_pct"]
-    assert column[:4] == [paper, paper, span(constants["fixed_rooms"]), f"{unseen_pct:.0f}%"]
+def test_the_readmes_simulated_figures_stand_beside_the_constant_and_the_real_rooms():
+    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    rooms = json.loads((ROOT / "docs/results/beyond.json").read_text())["constants"]["paper"]
+    constants_pct = [room["constant_error_pct"] for room in rooms.values()]
+    assert f"the constant has {min(constants_pct):.0f} to {max(constants_pct):.0f}%" in readme
+    trained = json.loads((ROOT / "docs/results/general_model.json").read_text())["domain"]["trained"]
+    for model in ("xgboost", "rirnet"):
+        assert f"{trained[f'small room, {model}']['test']['error_pct']:.0f}% in the real" in readme
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

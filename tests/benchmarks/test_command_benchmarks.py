@@ -21,6 +21,7 @@ SPOILERS = {
     "track": lambda answer: dataclasses.replace(
         answer, fixes=[fix._replace(distance_m=answer.fixes[0].distance_m) for fix in answer.fixes]
     ),
+    "track_walk": lambda answer: dataclasses.replace(answer, fixes=answer.fixes[:1]),
     "rank": lambda answer: dataclasses.replace(answer, ranking=answer.ranking[::-1]),
     "scene": lambda answer: dataclasses.replace(answer, changes=[]),
     "geometry_from_recordings": lambda answer: dataclasses.replace(

@@ -35,7 +35,7 @@ _RESTING_MOST_POWER = 40
 _TOLERANCE_CELLS = 5  # The wearable's bobbing moves an echo by this much.
 _SEEN_SHARE = 0.5  # The echo shows at this share of the places.
 _SECOND_SURFACE_SAY = 0.5
-_NO_ECHO_ODDS = 0.05  # However well a curve fits, it may be none of a level surface.
+_NO_ECHO_ODDS = 0.12  # However well a curve fits, it may be a wall's, or the wearable's height may have changed.
 
 
 def passing_support(scores: torch.Tensor, speed: int, cell: int) -> np.ndarray:

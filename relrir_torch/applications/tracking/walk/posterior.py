@@ -36,7 +36,7 @@ _LEAST_PROBABILITY = 1e-6  # A scale does not keep less likely candidates.
 _SAME_DISTANCE_M = 0.125
 _READING_POWER = -0.25
 _PASSING_POWER = -0.5
-_PASSING_SAY = 1.0
+_PASSING_SAY = 0.7
 _RESTING_SAY = 2.0
 
 _LEAST_LEVEL_SPREAD = 0.05  # A narrower level would fall between the candidates.
@@ -116,7 +116,7 @@ class Candidates:
             "echoes": echoes.log_likelihood(distance_m, support, say, is_rest, evidence.speed_m_s),
         }
         # A lean of 1 gives the least relative error. A wearer who stays put gets the model's own answer instead.
-        walked = min(np.ptp(quantiles(range_m, say, ENDS)) / _FULL_WALK_M, 1)
+        walked = min(np.ptp(np.quantile(range_m, ENDS, weights=heard_s, method="inverted_cdf")) / _FULL_WALK_M, 1)
         lean = walked + (1 - walked) * (centre - answer) / spread**2
         rates_m_s = rate_m_s + sigmas * rate_error_m_s
         return cls(middle_s, time_s.max(), bias_m, rates_m_s, rate_error_m_s, readings, log_m, level, terms, lean)

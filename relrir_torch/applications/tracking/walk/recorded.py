@@ -134,9 +134,8 @@ def hear_walk(
 
     time_s = np.array([each.time_s for each in pseudoranges])
     is_silent, n_unsure = np.array(states).T
-    stretch = np.cumsum(
-        n_unsure == 0
-    )  # Each begins where the filter is sure. All of a long one is lost, from its start.
+    # Each stretch begins where the filter is sure. All of a long one is lost, from its start.
+    stretch = np.cumsum(n_unsure == 0)
     is_lost = np.isin(stretch, stretch[n_unsure >= LOST_BLOCKS]) & (n_unsure > 0)
     for rest in rests:
         for index in range(*np.searchsorted(time_s, [rest.start_s, rest.stop_s])):
