@@ -127,7 +127,7 @@ def hear_walk(
     if len(backwards) > len(rests) or (not rests and listener.echo_side_votes < -_MIN_BACKWARD_VOTES):
         raise Backwards(f"the room's echo comes before the sound, so {near.name} is not the one beside the loudspeaker")
     if not (rests or (listener.filter.has_locked and listener.evidence.passings)):
-        cause = "are too noisy to track" + channel_hint(near.recording, far.recording)
+        cause = "are too noisy to track, or hold only sweeps" + channel_hint(near.recording, far.recording)
         raise Backwards(
             f"{near.name} and {far.name} {cause}" + "".join(f". At a rest: {each}" for each in failures[:1])
         )
