@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio.clips import N_FOLDS
 from relrir_torch.audio.places import distance_groups
@@ -12,6 +11,7 @@ from relrir_torch.generate.pairs import record
 from relrir_torch.metrics import best_constant_m, mean_error_pct
 from relrir_torch.models import CalibratedEchoNet, EchoNet, Model
 from relrir_torch.pipeline.benchmark import Entrant
+from relrir_torch.progress import ProgressBar
 from relrir_torch.randomness import Draws
 from relrir_torch.ranging.estimate import untimed_path
 from relrir_torch.ranging.listening import listen_to_pair
@@ -35,7 +35,8 @@ def calibration(context: Context) -> Figures:
     rows = measured_rows(general, recordings)
     rooms, n_simulated = by_room(rows), context.sized(N_SIMULATED_ROOMS)
     simulated = [
-        _simulated_rows(context, general, room) for room in tqdm(range(n_simulated), "simulated rooms", leave=False)
+        _simulated_rows(context, general, room)
+        for room in ProgressBar(range(n_simulated), "simulated rooms", leave=False)
     ]
     told = {name: own for name, own in rooms.items() if own["room_volume_m3"][0]}
     untold = {name: with_volume(own, None) for name, own in rooms.items()}
@@ -75,7 +76,7 @@ def _curves(context: Context, general: Model, measured: dict[str, Rows], simulat
 
     by_count = {
         count: {name: in_measured(name, count) for name in (measured if count == 1 else curve_rooms)}
-        for count in tqdm(counts, "calibrations", leave=False)
+        for count in ProgressBar(counts, "calibrations", leave=False)
     }
     return {
         "one_position": over_splits(by_count[1], context.recordings),

@@ -12,8 +12,9 @@ from typing import Any, Generic, TypeVar
 from filelock import FileLock
 
 from relrir_torch.audio.corpus import Corpus, load_corpus
-from relrir_torch.cli.config import build_recipe, cache_dir, compose
-from relrir_torch.cli.train import build_experiment
+from relrir_torch.cli.composing import cache_dir, compose
+from relrir_torch.cli.config import build_recipe
+from relrir_torch.cli.experiment import build_experiment
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.device import environment, resolve_device
 from relrir_torch.errors import require
@@ -23,10 +24,9 @@ from relrir_torch.models.saved import ANY_SOUND_MODEL_DIR, GENERAL_MODEL_DIR
 from relrir_torch.pipeline.benchmark import Recordings
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.reuse import model_inputs, result_key, source_fingerprint
-from relrir_torch.pipeline.run_files import RESULTS_VERSION
 from relrir_torch.pipeline.train import run_experiment
 from relrir_torch.rows import Rows
-from relrir_torch.storage import cache_folder, read_json, read_or_make, write_json
+from relrir_torch.storage import RESULTS_VERSION, cache_folder, read_json, read_or_make, write_json
 
 Figures = dict[str, Any]
 Value = TypeVar("Value")

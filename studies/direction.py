@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.generate import Recipe
 from relrir_torch.generate.rows import generate_rows
 from relrir_torch.identify.direction import find_direction
 from relrir_torch.metrics import mean_error_pct
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.untimed import general_model, with_volume
 from relrir_torch.rows import Rows, join_rows
 from studies.context import SIGNALS, BySize, Context, Figures
@@ -60,7 +60,7 @@ def _heard_columns() -> list[str]:
 
 def _batches(recipe: Recipe, n_rooms: int) -> Iterator[Rows]:
     columns = [*_COLUMNS, *_heard_columns()]
-    for first in tqdm(range(0, n_rooms, _BATCH_ROWS), "rooms", leave=False):
+    for first in ProgressBar(range(0, n_rooms, _BATCH_ROWS), "rooms", leave=False):
         yield generate_rows(recipe, range(first, min(first + _BATCH_ROWS, n_rooms)), columns=columns)
 
 

@@ -1,10 +1,10 @@
 """Whether a model's interval still holds in a room that it has not seen, and stays narrow in its own."""
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.models import Model
 from relrir_torch.pipeline.benchmark import Entrant, score_models
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.untimed import with_volume
 from relrir_torch.rows import Rows, count_rows, take
 from studies.calibration import COUNTS, calibrated, calibration_figures
@@ -49,7 +49,7 @@ def _calibrated(context: Context) -> list[Figures]:
     general, recordings, counts = Entrant.open("general"), context.recordings, context.sized(COUNTS)
     rooms = by_room(measured_rows(general, recordings))
     curve = []
-    for count in tqdm(sorted({counts[0], counts[len(counts) // 2], counts[-1]}), "calibrations", leave=False):
+    for count in ProgressBar(sorted({counts[0], counts[len(counts) // 2], counts[-1]}), "calibrations", leave=False):
         elsewhere: dict[str, list[Figures]] = {name: [] for name in rooms}
         at_home: dict[str, list[Figures]] = {name: [] for name in rooms}
         for home, rows in rooms.items():

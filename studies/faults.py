@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 from scipy import fft, ndimage
-from tqdm import tqdm
 
 from relrir_torch.audio.files import read_audio
 from relrir_torch.pair import SPEED_OF_SOUND_M_S
+from relrir_torch.progress import ProgressBar
 from studies.context import BySize, Context, Figures
 from studies.fault_pairs import CAUSE_OF_REFUSAL, FAULTS, SOUND_NAMES, FaultyPair, make_pair
 from studies.fault_sounds import RATE_HZ
@@ -44,7 +44,7 @@ class Outcome:
 
 def faults(context: Context) -> Figures:
     """The campaign's figures over all pairs, and by fault, sound, room and clock. A pair counts under each fault."""
-    outcomes = [_measure(context, index) for index in tqdm(range(context.sized(N_PAIRS)), "faults", leave=False)]
+    outcomes = [_measure(context, index) for index in ProgressBar(range(context.sized(N_PAIRS)), "faults", leave=False)]
     truths_m = np.array([each.pair.distance_m for each in outcomes])
     constant_errors_m = np.abs(leave_one_out_constants_m(truths_m) - truths_m)
     fault_free = [each for each in outcomes if each.pair.faults == ("none",)]

@@ -1,9 +1,9 @@
 """How well `relrir geometry` locates unsynchronised devices that play in turn."""
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.applications.geometry.fitting import align
+from relrir_torch.progress import ProgressBar
 from relrir_torch.simulate.recorder import take_turns
 from studies.context import SIGNALS, BySize, Context, Figures
 from studies.recordings import RATE_HZ, SPACING_M, as_files, random_recorder, relrir, simulated_devices, sound
@@ -21,7 +21,7 @@ def geometry(context: Context) -> Figures:
     figures = {}
     for turn, signal in enumerate(SIGNALS):
         cases = _FIRST_CASE + turn + len(SIGNALS) * np.arange(context.sized(N_ROOMS_PER_SIGNAL))
-        layouts = [_locate(context, signal, index) for index in tqdm(cases.tolist(), signal, leave=False)]
+        layouts = [_locate(context, signal, index) for index in ProgressBar(cases.tolist(), signal, leave=False)]
         errors_cm = [_rms_cm(found_m - true_m) for true_m, found_m in layouts if found_m is not None]
         spreads_cm = [_rms_cm(true_m - true_m.mean(0)) for true_m, _ in layouts]
         figures[signal] = {

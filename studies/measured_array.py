@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio.array_table import read_array
 from relrir_torch.audio.corpus import load_corpus
@@ -23,6 +22,7 @@ from relrir_torch.dsp import convolve
 from relrir_torch.errors import require
 from relrir_torch.generate.rooms.measured import MeasuredRooms
 from relrir_torch.generate.speech import join_speech
+from relrir_torch.progress import ProgressBar
 from relrir_torch.storage import cache_folder
 from studies.context import Figures
 from studies.recordings import RATE_HZ, case_draws, random_recorder, relrir
@@ -37,7 +37,7 @@ def measured_array(manifest: Path, array_table: Path, corpus_source: str) -> Fig
     assert isinstance(rooms, MeasuredRooms)
     require("azimuth_deg" not in rooms.lacks, f"{manifest} needs an azimuth_deg on every line")
     corpus, scored = load_corpus(corpus_source, cache_folder()), []
-    for index, line in enumerate(tqdm(rooms.measurements, leave=False)):
+    for index, line in enumerate(ProgressBar(rooms.measurements, leave=False)):
         near = join_speech(corpus, case_draws(index), "source", torch.tensor([index]), _SPEECH_S * RATE_HZ)[0][0]
         heard = convolve(torch.nn.functional.pad(near, (0, RATE_HZ)), rooms.far_response(line, RATE_HZ))
         recorder = random_recorder(index)  # Its channels share the clock, and each has its own noise.

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.pipeline.comparison.statistics import Sample, confidence_interval, p_values_against_best
 from relrir_torch.pipeline.evaluate import Evaluation, evaluate
+from relrir_torch.progress import ProgressBar
 from relrir_torch.report.comparison import SIGNIFICANCE
 from studies.context import BySize, Context, Figures
 from studies.null_jobs import MEAN_ERROR_PCT, NOISES, Noise
@@ -41,7 +41,7 @@ def null_sweeps(context: Context) -> Figures:
             for n_jobs, count in n_sweeps.items()
             for n_runs in (1, 2, 3, 10)
         }
-        for name, noise in tqdm(NOISES.items(), "kinds of noise", leave=False)
+        for name, noise in ProgressBar(NOISES.items(), "kinds of noise", leave=False)
     }
     smallest_pct = {
         name: {
@@ -49,7 +49,7 @@ def null_sweeps(context: Context) -> Figures:
             for n_jobs in n_sweeps
             for n_runs in (1, 3, 10)
         }
-        for name in tqdm(("no luck", "luck of 1 point"), "power", leave=False)
+        for name in ProgressBar(("no luck", "luck of 1 point"), "power", leave=False)
     }
     return {
         "n_sweeps_by_jobs": {str(n_jobs): count for n_jobs, count in n_sweeps.items()},
@@ -95,7 +95,7 @@ def _trained_jobs(context: Context) -> Figures:
     """Every ordered pair of jobs that differ only in `training_seed`, on each set of runs that shares none."""
     experiment, n_runs = context.experiment(f"{SCENE} {context.sized(N_POSITIONS)}"), context.sized(N_RUNS)
     rows, most_runs = experiment.dataset.load(), max(n_runs.values())
-    seeds = tqdm(range(0, _SEED_STEP * context.sized(N_SEEDS), _SEED_STEP), "training seeds", leave=False)
+    seeds = ProgressBar(range(0, _SEED_STEP * context.sized(N_SEEDS), _SEED_STEP), "training seeds", leave=False)
     jobs = [evaluate(rows, experiment.models, most_runs, seed=seed) for seed in seeds]
 
     def figures(name: str, n_runs: int) -> Figures:

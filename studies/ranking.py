@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio.clips import N_FOLDS
 from relrir_torch.dsp import convolve
@@ -17,6 +16,7 @@ from relrir_torch.generate.rooms.base import played_rir
 from relrir_torch.generate.rooms.measured import Measurement
 from relrir_torch.generate.rooms.random import DrawnRooms
 from relrir_torch.generate.rooms.response_files import load_response
+from relrir_torch.progress import ProgressBar
 from relrir_torch.randomness import Draws
 from studies.context import SIGNALS, BySize, Context, Figures
 from studies.recordings import RATE_HZ, TEST_SEED, as_files, random_recorder, relrir, sound
@@ -112,7 +112,7 @@ def _draw_measured_group(context: Context, lines: list[Measurement], generator: 
 
 def _score_groups(context: Context, groups: list[MicrophoneGroup], signal: str) -> Figures:
     nearest_is_first, nearest_is_loudest = [], []
-    for index, group in enumerate(tqdm(groups, signal, leave=False)):
+    for index, group in enumerate(ProgressBar(groups, signal, leave=False)):
         played = sound(context, signal, index, context.sized(SOUND_S))
         recordings = [
             random_recorder(index, f"microphone {k}", _MAX_EARLY_START_S).capture(far, RATE_HZ)

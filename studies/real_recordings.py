@@ -5,11 +5,11 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.errors import InputError
 from relrir_torch.metrics import mean_error_pct
 from relrir_torch.pipeline.benchmark.scores import answer_figures
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging import estimate_distance
 from studies.context import Context, Figures
 from studies.real_pairs import SETS, RealPair
@@ -27,7 +27,9 @@ class Outcome(NamedTuple):
 def real_recordings(context: Context) -> Figures:
     """The figures of each set, of all pairs, and of all that have a written distance."""
     folder = context.recordings_dir or context.work_dir / "recordings"
-    by_set = {name: [_outcome(pair) for pair in tqdm(pairs(folder), name, leave=False)] for name, pairs in SETS.items()}
+    by_set = {
+        name: [_outcome(pair) for pair in ProgressBar(pairs(folder), name, leave=False)] for name, pairs in SETS.items()
+    }
     every = [outcome for outcomes in by_set.values() for outcome in outcomes]
     by_set |= {"all": every, "with_distances": [each for each in every if each.distance_m]}
     return {name: _figures(outcomes) for name, outcomes in by_set.items()}

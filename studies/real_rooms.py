@@ -6,9 +6,8 @@ from pathlib import Path
 from relrir_torch.errors import require
 from relrir_torch.pipeline.benchmark import Entrant, Recordings, score_models
 from relrir_torch.pipeline.benchmark.sound import DEFAULT_SOUND, SOUNDS
-from relrir_torch.pipeline.run_files import RESULTS_VERSION
 from relrir_torch.ranging.untimed import with_volume
-from relrir_torch.storage import read_json
+from relrir_torch.storage import RESULTS_VERSION, read_json
 from studies.context import BySize, Context, Figures, train_command
 from studies.general_rows import by_room, measured_rows, open_any_sound
 from studies.scoring import mean_figures, model_figures, over_splits

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.dsp import convolve
+from relrir_torch.progress import ProgressBar
 from relrir_torch.simulate.motion import POSES_PER_S
 from studies.context import SIGNALS, BySize, Context, Figures
 from studies.recordings import RATE_HZ, as_files, random_recorder, relrir, simulated_devices, sound
@@ -31,7 +31,7 @@ def scene(context: Context) -> Figures:
     figures = {}
     for turn, signal in enumerate(SIGNALS):
         cases = _FIRST_WALK_CASE + turn + len(SIGNALS) * np.arange(context.sized(N_WALKS_PER_SIGNAL))
-        walks = [_score_walk(context, signal, index) for index in tqdm(cases.tolist(), signal, leave=False)]
+        walks = [_score_walk(context, signal, index) for index in ProgressBar(cases.tolist(), signal, leave=False)]
         delays_s = np.concatenate([delays_s for delays_s, _ in walks])
         figures[signal] = {
             "n_moves": len(delays_s),

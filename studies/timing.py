@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.dsp import convolve
 from relrir_torch.generate.rooms.base import played_rir
 from relrir_torch.generate.rooms.measured import Measurement
 from relrir_torch.generate.rooms.response_files import load_response
+from relrir_torch.progress import ProgressBar
 from relrir_torch.simulate import Recorder
 from relrir_torch.simulate.recorder import take_turns
 from studies.context import SIGNALS, BySize, Context, Figures
@@ -108,7 +108,7 @@ def _estimate_two_way(context: Context, pair: DevicePair, signal: str, index: in
 
 def _score_pairs(context: Context, pairs: list[DevicePair], signal: str) -> Figures:
     shared, two_way = [], []
-    for index, pair in enumerate(tqdm(pairs, signal, leave=False)):
+    for index, pair in enumerate(ProgressBar(pairs, signal, leave=False)):
         shared.append(_estimate_with_shared_clock(context, pair, signal, index))
         two_way.append(_estimate_two_way(context, pair, signal, index))
     truths_m = np.array([pair.distance_m for pair in pairs])

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
 from relrir_torch.applications.tracking.clock import STILL_S
 from relrir_torch.applications.tracking.delay import Fix
@@ -17,6 +16,7 @@ from relrir_torch.device import environment
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate.speech import join_speech
 from relrir_torch.pipeline.run_folder import RunFolder
+from relrir_torch.progress import ProgressBar
 from relrir_torch.randomness import Draws
 from relrir_torch.report.ranging_figures import track_figure
 from relrir_torch.report.style import save_figure
@@ -69,7 +69,7 @@ def evaluate_tracking(job: TrackEvaluation) -> dict[str, Any]:
     folder.check(file_names, job.force)
 
     walks = {
-        signal: [_one_walk(job, signal, index) for index in tqdm(range(job.n_walks), signal, unit="walk")]
+        signal: [_one_walk(job, signal, index) for index in ProgressBar(range(job.n_walks), signal, unit="walk")]
         for signal in job.signals
     }
     results = {

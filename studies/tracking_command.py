@@ -3,7 +3,8 @@
 from omegaconf import DictConfig
 
 from relrir_torch.audio.corpus import load_corpus
-from relrir_torch.cli.config import cache_dir, construct, pick, plain
+from relrir_torch.cli.composing import cache_dir, pick, plain
+from relrir_torch.cli.config import construct
 from relrir_torch.cli.launch import job_dir, launch
 from studies.tracking import TrackEvaluation, evaluate_tracking, tracking_text
 

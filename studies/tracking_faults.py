@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.dsp import convolve, resample
 from relrir_torch.generate.rooms.base import RIR_LEAD_TAPS
 from relrir_torch.generate.rooms.random import NEAR_OFFSET_M
 from relrir_torch.generate.rooms.response_files import load_response
+from relrir_torch.progress import ProgressBar
 from relrir_torch.simulate import Recorder
 from studies import fault_effects as effects
 from studies import fault_sounds
@@ -56,7 +56,7 @@ def tracking_faults(context: Context) -> Figures:
     """Refusals, and the share of rows that are inside their interval or wrong, in all and for each condition."""
     outcomes = {
         condition: [_track(context, condition, index) for index in range(context.sized(N_TRACKS_PER_CONDITION))]
-        for condition in tqdm(CONDITIONS, "tracking faults", leave=False)
+        for condition in ProgressBar(CONDITIONS, "tracking faults", leave=False)
     }
     return {
         "seed": context.sized(SEED),

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio.corpus import load_corpus
 from relrir_torch.generate import RandomRooms
 from relrir_torch.generate.pairs import record
 from relrir_torch.metrics import mean_error_pct
 from relrir_torch.pipeline.benchmark.sound import at_microphones
+from relrir_torch.progress import ProgressBar
 from relrir_torch.simulate import Recorder
 from studies.context import SIGNALS, BySize, Context, Figures
 from studies.recordings import RATE_HZ, SNR_DB, as_files, consumer_recipe, random_recorder, relrir
@@ -34,7 +34,7 @@ def unknown_clock(context: Context) -> Figures:
 def _simulated_rooms(context: Context, signal: str) -> Figures:
     recipe = consumer_recipe(context, signal, RandomRooms(positions_per_room=1))
     estimates, truths_m = [], []
-    for index in tqdm(range(context.sized(N_SIMULATED_ROOMS)), signal, leave=False):
+    for index in ProgressBar(range(context.sized(N_SIMULATED_ROOMS)), signal, leave=False):
         heard = record(recipe, torch.tensor([index]))
         with as_files([heard.pair.near[0], heard.pair.far[0]]) as files:
             estimates.append(relrir("estimate", *files, "--clock", "unknown"))
@@ -57,7 +57,7 @@ def _recorder_effect(context: Context, signal: str) -> Figures:
     recordings, speech = context.recordings, load_corpus(None)
     cases = [case for case in recordings.cases if case.signal == signal][:: context.sized(CASE_STRIDE)]
     same_noise_pct, new_noise_pct, drift_errors_ppm = [], [], []
-    for index, case in enumerate(tqdm(cases, signal, leave=False)):
+    for index, case in enumerate(ProgressBar(cases, signal, leave=False)):
         near, far = at_microphones(recordings.rooms, case, speech)
         recorder = random_recorder(index, max_early_start_s=context.sized(MAX_EARLY_START_S))
         noisy = Recorder(snr_db=SNR_DB).capture(far, RATE_HZ)

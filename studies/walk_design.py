@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import nn
-from tqdm import tqdm
 
 from relrir_torch.applications.tracking.delay import DEFAULT_RANGE_M
 from relrir_torch.applications.tracking.walk.posterior import Candidates
 from relrir_torch.applications.tracking.walk.reading import RestReader
 from relrir_torch.applications.tracking.walk.recorded import HeardWalk
 from relrir_torch.generate.walks import Gait
+from relrir_torch.progress import ProgressBar
 from studies.context import BySize, Context, Figures
 from studies.everyday_walks import DESIGN_SEED, draw_walks, hear
 from studies.scoring import mean_figures
@@ -63,7 +63,9 @@ class SequenceModel(nn.Module):
 def walk_design(context: Context) -> Figures:
     """The figures in the development rooms, and on the design seed's walks that have a rest."""
     simulated = []
-    for walk in tqdm(list(draw_walks(context, DESIGN_SEED, Gait(), context.sized(N_WALKS))), "walks", leave=False):
+    for walk in ProgressBar(
+        list(draw_walks(context, DESIGN_SEED, Gait(), context.sized(N_WALKS))), "walks", leave=False
+    ):
         if (heard := hear(*walk.record())) and heard.evidence.rests:
             time_s = np.array([each.time_s for each in heard.pseudoranges])
             simulated.append(_weighed(heard, time_s, walk.distance_m(time_s).numpy()))

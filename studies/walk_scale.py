@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.applications.tracking.delay import DEFAULT_RANGE_M
 from relrir_torch.applications.tracking.grid import RATE_HZ
@@ -23,6 +22,7 @@ from relrir_torch.pipeline.benchmark import Recordings
 from relrir_torch.pipeline.benchmark.recordings import Heard
 from relrir_torch.pipeline.benchmark.scores import answer_figures, constant_m
 from relrir_torch.pipeline.benchmark.walk_sound import PAUSE_S, REST_S, WalkCase
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.path import DEFAULT_PREPROCESSING
 from relrir_torch.ranging.untimed import answer
 from studies.context import SIGNALS, BySize, Context, Figures
@@ -44,7 +44,10 @@ def walk_scale(context: Context) -> Figures:
     n_walks, n_others = context.sized(N_WALKS), context.sized(N_OTHER_WALKS)
 
     def simulated(walks: Iterable[EverydayWalk], name: str, lengths_s: tuple[float, ...] = ()) -> list[Figures]:
-        return [_simulated(walk, context.sized(DURATION_S), lengths_s) for walk in tqdm(list(walks), name, leave=False)]
+        return [
+            _simulated(walk, context.sized(DURATION_S), lengths_s)
+            for walk in ProgressBar(list(walks), name, leave=False)
+        ]
 
     usual = simulated(draw_walks(context, TEST_SEED, Gait(), n_walks), "walks", context.sized(LENGTHS_S))
     some = list(draw_walks(context, TEST_SEED, Gait(), n_others))

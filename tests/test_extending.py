@@ -20,8 +20,8 @@ RECIPES = {section.partition("\n")[0]: section for section in SECTIONS if "```sh
 SMALL = ["n_positions=200", "n_runs=1", "logger=none", "signal.duration_s=2", "++estimator.n_taps=2400"]
 PROGRAM = """
 import json, sys
-from relrir_torch.cli import config, main
-assert "site" in config.CONF_DIR.parts
+from relrir_torch.cli import composing, main
+assert "site" in composing.CONF_DIR.parts
 for words in json.loads(sys.argv[1]):
     try:
         main.main(words)
@@ -60,8 +60,8 @@ def sounds(installed, tmp_path_factory):
 
 def test_the_wheel_trains_from_any_folder(site, tmp_path):
     code = (
-        f"import sys; sys.path.insert(0, {str(site)!r}); from relrir_torch.cli import config, main;"
-        f"assert config.CONF_DIR.resolve().is_relative_to({str(site.resolve())!r});"
+        f"import sys; sys.path.insert(0, {str(site)!r}); from relrir_torch.cli import composing, main;"
+        f"assert composing.CONF_DIR.resolve().is_relative_to({str(site.resolve())!r});"
         f"main.main(['train', 'signal=speech', *{TINY.split()}]); main.main(['demo', '--clock', 'unknown'])"
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from tqdm import tqdm
 
 from relrir_torch.audio.recording import Source, as_recording
 from relrir_torch.errors import require
 from relrir_torch.pair import MicPair
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.excerpt import Match
 from relrir_torch.ranging.judge.one_way import one_way_crossing
 from relrir_torch.ranging.listening import listen
@@ -70,7 +70,9 @@ def rank_microphones(
     near_sound, *far_sounds = listen(
         as_recording(near, near_channel), *(as_recording(far, far_channel) for far in fars), may_be_brief=True
     )
-    matches = [one_way_crossing(near_sound, each).match for each in tqdm(far_sounds, "aligning", delay=2, leave=False)]
+    matches = [
+        one_way_crossing(near_sound, each).match for each in ProgressBar(far_sounds, "aligning", delay=2, leave=False)
+    ]
     paths = _paths(matches)
     for far_sound, path in zip(far_sounds, paths, strict=True):
         path.require_room(near_sound.name, far_sound.name)

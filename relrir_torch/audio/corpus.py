@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio import download
 from relrir_torch.audio.clips import FRAME_SAMPLES, N_FOLDS
@@ -18,6 +17,7 @@ from relrir_torch.audio.folders import sound_files
 from relrir_torch.audio.voice import noise_frames, sounding_frames, voiced_frames
 from relrir_torch.dsp.bands import SAMPLE_RATE_HZ
 from relrir_torch.errors import InputError, require
+from relrir_torch.progress import ProgressBar
 from relrir_torch.storage import (
     atomic_path,
     cache_folder,
@@ -130,7 +130,7 @@ def _load(source: Path | str | None, cache_dir: Path | str | None, kind: Kind) -
     paths = sound_files(folder)
     require(paths, f"the corpus folder {folder} is empty: it holds no sound files")
     files: dict[str, str] = {}
-    for path in tqdm(paths, desc="checking corpus", unit="file", delay=2):
+    for path in ProgressBar(paths, desc="checking corpus", unit="file", delay=2):
         files.setdefault(file_sha256(path), path.relative_to(folder).as_posix())
     key = fingerprint([FORMAT_VERSION, list(files.items()), *([] if kind == "speech" else [f"any {kind}"])])
     store = cache_dir / "corpora" / f"{key}.pcm"
@@ -213,7 +213,7 @@ def _prepare(folder: Path, files: list[str], store: Path, kind: Kind) -> dict:
     """Write the files' frames to `store`, and beside it an index of the clips, which is returned."""
     names, bounds = [], [0]
     with atomic_path(store) as temporary, temporary.open("wb") as output:
-        for name in tqdm(files, desc=f"finding {kind}", unit="file", delay=2):
+        for name in ProgressBar(files, desc=f"finding {kind}", unit="file", delay=2):
             samples, rate_hz = read_audio(folder / name)
             if kind == "noise":
                 frames = noise_frames(samples, rate_hz)

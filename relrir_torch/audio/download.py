@@ -9,9 +9,9 @@ from http.client import HTTPException
 from pathlib import Path
 
 from filelock import FileLock
-from tqdm import tqdm
 
 from relrir_torch.errors import InputError, require
+from relrir_torch.progress import ProgressBar
 from relrir_torch.storage import file_sha256
 
 _TIMEOUT_S = 60  # A server that sends nothing for this long is given up on. The next run resumes the download.
@@ -46,7 +46,7 @@ def fetch_archive(archive: PublishedFile, cache_dir: Path) -> Path:
     with FileLock(folder.with_name(f"{archive.name}.lock")):
         if folder.is_dir():
             return folder
-        with tqdm(desc=archive.name, total=archive.n_bytes, unit="B", unit_scale=True) as bar:
+        with ProgressBar(desc=archive.name, total=archive.n_bytes, unit="B", unit_scale=True) as bar:
             fetch_file(archive, packed, bar)
         shutil.rmtree(unpacking, ignore_errors=True)
         _unpack(packed, unpacking, archive.name)
@@ -55,7 +55,7 @@ def fetch_archive(archive: PublishedFile, cache_dir: Path) -> Path:
     return folder
 
 
-def fetch_file(file: PublishedFile, path: Path, bar: tqdm) -> None:
+def fetch_file(file: PublishedFile, path: Path, bar: ProgressBar) -> None:
     """See that `path` holds the verified file, and move `bar` on by its bytes. An interrupted download continues."""
     if path.exists():
         require(
@@ -79,7 +79,7 @@ def _unpack(path: Path, folder: Path, name: str) -> None:
     """Copy out plain files, without their owners or modes. `tarfile` has filters for this only from Python 3.11.4."""
     folder.mkdir()
     with tarfile.open(path) as tar:
-        for member in tqdm(tar, desc=f"unpacking {name}", unit="file"):
+        for member in ProgressBar(tar, desc=f"unpacking {name}", unit="file"):
             target = (folder / member.name).resolve()
             require(
                 (member.isfile() or member.isdir()) and target.is_relative_to(folder.resolve()),
@@ -91,7 +91,7 @@ def _unpack(path: Path, folder: Path, name: str) -> None:
                     shutil.copyfileobj(content, file)
 
 
-def _download(file: PublishedFile, partial: Path, bar: tqdm) -> None:
+def _download(file: PublishedFile, partial: Path, bar: ProgressBar) -> None:
     request = urllib.request.Request(file.url, headers={"Range": f"bytes={partial.stat().st_size}-"})
     try:
         with (

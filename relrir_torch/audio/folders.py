@@ -6,9 +6,8 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from tqdm import tqdm
-
 from relrir_torch.audio.decode import holds_sound
+from relrir_torch.progress import ProgressBar
 
 # A file with such a name counts as sound unseen, so that a damaged one is reported and not passed over.
 _SOUND_SUFFIXES = {".wav", ".rf64", ".flac", ".aif", ".aiff", ".aifc", ".caf", ".ogg", ".oga", ".opus", ".mp3", ".m4a"}
@@ -17,7 +16,7 @@ _MEDIA_TYPES = mimetypes.MimeTypes()  # This is Python's own table, without the 
 
 def sound_files(folder: Path) -> list[Path]:
     """The sound files in and below a folder, in order. Hidden files are left out."""
-    files = tqdm(_files(folder), desc="finding sound files", unit="file", delay=2)
+    files = ProgressBar(_files(folder), desc="finding sound files", unit="file", delay=2)
     return sorted(path for path in files if _is_sound(path, folder))
 
 

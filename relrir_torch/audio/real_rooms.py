@@ -15,10 +15,10 @@ import numpy as np
 import soundfile
 from filelock import FileLock
 from scipy.io import loadmat
-from tqdm import tqdm
 
 from relrir_torch.audio.download import PublishedFile, fetch_file
 from relrir_torch.errors import InputError
+from relrir_torch.progress import ProgressBar
 from relrir_torch.storage import atomic_path, cache_folder, file_sha256, write_text
 
 LINES_FILE = Path(__file__).with_suffix(".csv")
@@ -115,7 +115,7 @@ def _fetch(downloads: Path) -> None:
         files[_source(downloads, line)] = PublishedFile(line["path"], url, int(line["n_bytes"]), line["sha256"])
     n_bytes = sum(file.n_bytes for file in files.values())
     try:
-        with tqdm(desc="fetching the real rooms", total=n_bytes, unit="B", unit_scale=True, delay=1) as bar:
+        with ProgressBar(desc="fetching the real rooms", total=n_bytes, unit="B", unit_scale=True, delay=1) as bar:
             for path, file in files.items():
                 fetch_file(file, path, bar)
     except InputError as error:
@@ -134,7 +134,7 @@ def _convert(downloads: Path, manifest: Path) -> None:
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
     writer.writerow(["file", "room", "distance_m", "room_volume_m3", "delay_preserved"])
-    for number, line in enumerate(tqdm(read_lines(), "converting", unit="response", delay=1, leave=False)):
+    for number, line in enumerate(ProgressBar(read_lines(), "converting", unit="response", delay=1, leave=False)):
         channels, rate_hz = _read_channels(_source(downloads, line))
         name = f"{number:03d}_{line['room']}.wav"
         with atomic_path(manifest.with_name(name)) as temporary:

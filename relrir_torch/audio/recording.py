@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio.decode import decode, has_undeclared_delay
 from relrir_torch.dsp import RESAMPLING_MARGIN_S, read_resampled
 from relrir_torch.errors import require
+from relrir_torch.progress import ProgressBar
 
 _IN_MEMORY_BYTES = 2**25  # This holds about three minutes at 48 kHz. A longer recording goes to a temporary file.
 _RATES_HZ = (8_000, 384_000)  # These are the rates that audio devices use, from a telephone's up.
@@ -62,7 +62,7 @@ class Recording:
         """Decode a sound file."""
 
         def blocks() -> Iterator[tuple[np.ndarray, int]]:
-            with tqdm(desc=f"reading {Path(path).name}", unit="s", unit_scale=True, delay=2, leave=False) as bar:
+            with ProgressBar(desc=f"reading {Path(path).name}", unit="s", unit_scale=True, delay=2, leave=False) as bar:
                 for block, rate_hz in decode(Path(path)):
                     bar.update(len(block) / rate_hz)
                     yield block, rate_hz

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, signal
-from tqdm import tqdm
 
 from relrir_torch.dsp.bands import SAMPLE_RATE_HZ
+from relrir_torch.progress import ProgressBar
 
 # How the codes are made.
 _DECIMATION = 4  # The codes read only what lies below 2 kHz, which every codec keeps.
@@ -33,7 +33,7 @@ _MIN_CORRELATION = 0.8  # Waveforms that correlate better than this are one soun
 
 def repeated_clips(clips: Sequence[np.ndarray]) -> list[int]:
     """The clips, each int16 at 16 kHz, that share a second of sound with an earlier one, or most of a shorter clip."""
-    parts = [_codes(clip) for clip in tqdm(clips, desc="looking for repeats", unit="clip", delay=2)]
+    parts = [_codes(clip) for clip in ProgressBar(clips, desc="looking for repeats", unit="clip", delay=2)]
     starts = np.cumsum([0, *map(len, parts)])
     codes = np.concatenate(parts)
     distinct, first_places = np.unique(codes, return_index=True)

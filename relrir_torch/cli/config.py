@@ -1,22 +1,14 @@
 """From Hydra's configuration to checked dataclasses."""
 
-import math
-import os
 import typing
-from collections.abc import Sequence
 from dataclasses import MISSING, fields, is_dataclass
-from pathlib import Path
 from typing import Any
 
-import hydra
-import pydantic
 import torch
-from hydra.core.global_hydra import GlobalHydra
-from omegaconf import DictConfig, OmegaConf
 
 from relrir_torch import named_code
 from relrir_torch.audio.clips import VoicedClips
-from relrir_torch.cli.command_line import with_listed_array
+from relrir_torch.cli.composing import Config, cache_dir, checked, pick
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate import Devices, FixedRoom, Noise, Recipe, Signal, Sounds, Speech
 from relrir_torch.generate.row_source import RowSource
@@ -24,49 +16,9 @@ from relrir_torch.identify import Estimator
 from relrir_torch.mic_array import MicArray
 from relrir_torch.models import Model
 from relrir_torch.models.boosted import Xgboost, load_xgboost
-from relrir_torch.storage import cache_folder
 from relrir_torch.targets import TARGETS, Target
 
-_PACKAGE = Path(__file__).parents[1]
-CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-Config = dict[str, Any]
 _BASES = {"room": RowSource, "signal": Signal, "estimator": Estimator, "devices": Devices}
-
-# The shell leaves a ~ alone after "=" or in quotes.
-OmegaConf.register_new_resolver("relrir.folder", lambda path: os.path.expanduser(str(path)), replace=True)
-
-
-def plain(config: DictConfig) -> Config:
-    """The resolved configuration as dictionaries and lists."""
-    return typing.cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-
-
-def compose(name: str, overrides: Sequence[str] = ()) -> Config:
-    """The configuration that a command line of `overrides` would give."""
-    if GlobalHydra.instance().is_initialized():
-        return plain(hydra.compose(name, with_listed_array(overrides)))
-    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
-        return plain(hydra.compose(name, with_listed_array(overrides)))
-
-
-def _validator(kind: Any) -> pydantic.TypeAdapter:
-    """The settings of a user's own class may have types that pydantic does not know, such as tensors."""
-    return pydantic.TypeAdapter(kind, config=None if is_dataclass(kind) else {"arbitrary_types_allowed": True})
-
-
-def checked(key: str, value: Any, kind: Any) -> Any:
-    """`value` as that type, or an error that names the key."""
-    if typing.get_origin(kind) is tuple and not isinstance(value, list | tuple) and ... in typing.get_args(kind):
-        value = [value]  # one point of a grid
-    try:
-        valid = _validator(kind).validate_python(value)
-    except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        advice = f""". Put text in quotes: "{key}='...'\"""" if fault["type"] in ("string_type", "path_type") else ""
-        raise InputError(f"{key}={value!r} is not valid: {fault['msg']}{advice}") from error
-    for number in valid if isinstance(valid, list | tuple) else [valid]:
-        require(not isinstance(number, float) or math.isfinite(number), f"{key}={value!r} is not a finite number")
-    return valid
 
 
 def construct(kind: Any, key: str, settings: Config, **objects: Any) -> Any:
@@ -114,16 +66,6 @@ def _imported(key: str, name: Any) -> Any:
 def import_modules(config: Config) -> list[str]:
     """Import the modules of the key `imports`, and return their names."""
     return named_code.import_modules(checked("imports", config["imports"] or [], tuple[str, ...]))
-
-
-def pick(config: Config, *keys: str) -> Config:
-    """Some of the top-level keys."""
-    return {key: config[key] for key in keys}
-
-
-def cache_dir(config: Config) -> Path:
-    """Where data sets and corpora are kept."""
-    return cache_folder(config["cache_dir"] and str(config["cache_dir"]))
 
 
 def build_array(group: Any) -> MicArray | None:

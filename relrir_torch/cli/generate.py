@@ -4,14 +4,18 @@ import sys
 
 from omegaconf import DictConfig
 
-from relrir_torch.cli.config import build_recipe, cache_dir, checked, plain
+from relrir_torch.cli.composing import cache_dir, checked, plain
+from relrir_torch.cli.importing import lasting_imports
 from relrir_torch.cli.launch import job_gpu, launch
-from relrir_torch.data.dataset import Dataset
-from relrir_torch.device import resolve_device
 
 
 def generate(composed: DictConfig) -> None:
     """One part."""
+    with lasting_imports():
+        from relrir_torch.cli.config import build_recipe
+        from relrir_torch.data.dataset import Dataset
+        from relrir_torch.device import resolve_device
+
     config = plain(composed)
     resolve_device(config["device"])  # before the corpus, which can take minutes
     n_positions, part, n_parts = (checked(key, config[key], int) for key in ("n_positions", "part", "n_parts"))

@@ -1,4 +1,8 @@
-"""Starting a task under Hydra."""
+"""Starting a task under Hydra.
+
+Help and mistyped options are answered before torch is loaded, which takes seconds. So the modules of the commands
+import what needs torch only inside their tasks.
+"""
 
 import difflib
 import functools
@@ -21,10 +25,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from relrir_torch.cli.command_line import quoted_where_needed, with_listed_array
-from relrir_torch.cli.config import CONF_DIR, Config, cache_dir, compose
+from relrir_torch.cli.composing import CONF_DIR, Config, cache_dir, compose
 from relrir_torch.cli.failure import one_line_errors
 from relrir_torch.errors import InputError, Terminated, require
-from relrir_torch.pipeline.gpu_claims import claimed_gpu
 from relrir_torch.pipeline.run_folder import holding
 
 # What is to happen when the command ends, even by an error. Hydra builds its callbacks itself, from the
@@ -161,4 +164,6 @@ def job_dir() -> Path:
 
 def job_gpu(config: Config) -> AbstractContextManager[None]:
     """In a sweep, a claim on a free GPU for the block, in which "auto" and "cuda" then mean that GPU."""
+    from relrir_torch.pipeline.gpu_claims import claimed_gpu
+
     return claimed_gpu(str(config["device"]), cache_dir(config) / "gpu_claims") if in_sweep() else nullcontext()

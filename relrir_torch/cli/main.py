@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from relrir_torch.cli.failure import one_line_errors
+from relrir_torch.cli.importing import lasting_imports
 from relrir_torch.errors import InputError
 
 _CLOCK_HELP = {
@@ -256,4 +257,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         if not arguments.command:
             parser.print_help()
             return
-        _command(arguments.command)(arguments)
+        with lasting_imports():
+            command = _command(arguments.command)
+        command(arguments)

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from relrir_torch import named_code
 from relrir_torch.cli.command_line import override_key
-from relrir_torch.cli.config import Config, build, build_models, build_target, compose, import_modules
+from relrir_torch.cli.composing import Config, compose
+from relrir_torch.cli.config import build, build_models, build_target, import_modules
 from relrir_torch.errors import require
 from relrir_torch.models import Model, load_model
 from relrir_torch.models.saved import GENERAL, GENERAL_MODEL_DIR

@@ -7,22 +7,10 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from relrir_torch.cli.command_line import override_key
-from relrir_torch.cli.config import (
-    Config,
-    build_models,
-    build_recipe,
-    cache_dir,
-    checked,
-    compose,
-    construct,
-    pick,
-    plain,
-)
+from relrir_torch.cli.composing import Config, cache_dir, checked, compose, pick, plain
+from relrir_torch.cli.importing import lasting_imports
 from relrir_torch.cli.launch import job_dir, launch
 from relrir_torch.errors import require
-from relrir_torch.generate import Recipe
-from relrir_torch.pipeline.paper.table_folder import table_paths
-from relrir_torch.pipeline.reproduce import Reproduction, run_reproduction, summary_text
 
 # What `overrides` may set. The rest of a condition comes from this command's own keys.
 _SCENE_KEY = re.compile(r"room\..+|signal\.(?!corpus$).+|(estimator|devices)(\..+)?|snr_db|decay_fit_db|simulator")
@@ -44,6 +32,12 @@ def _refuse_idle_settings(config: Config, signals: tuple[str, ...], overrides: t
 
 def reproduce(composed: DictConfig) -> None:
     """Compose each condition as `train` would, and run them all."""
+    with lasting_imports():
+        from relrir_torch.cli.config import build_models, build_recipe, construct
+        from relrir_torch.generate import Recipe
+        from relrir_torch.pipeline.paper.table_folder import table_paths
+        from relrir_torch.pipeline.reproduce import Reproduction, run_reproduction, summary_text
+
     config = plain(composed)
     rooms, signals, extras, overrides = (
         checked(key, config[key], tuple[str, ...]) for key in ("rooms", "signals", "extras", "overrides")

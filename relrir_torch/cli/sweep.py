@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
@@ -15,13 +15,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
 from relrir_torch.cli.command_line import override_key
-from relrir_torch.cli.config import checked
+from relrir_torch.cli.composing import checked
 from relrir_torch.cli.failure import one_line_errors
 from relrir_torch.cli.launch import SweepHolder, at_end, is_search, job_dir
 from relrir_torch.cli.printing import print_text
 from relrir_torch.errors import InputError, Terminated, require
-from relrir_torch.pipeline.comparison.outputs import compare_sweep
-from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.run_folder import holding
 from relrir_torch.pipeline.sweep import (
     claim_folder,
@@ -32,11 +30,12 @@ from relrir_torch.pipeline.sweep import (
     start_sweep,
     sweep_jobs,
 )
-from relrir_torch.pipeline.training_runs import job_key
-from relrir_torch.report.comparison_tables import terminal_text
 from relrir_torch.report.wandb import check_login
 from relrir_torch.storage import atomic_path
-from relrir_torch.storage.key import Key
+
+if TYPE_CHECKING:
+    from relrir_torch.pipeline.experiment import Experiment
+    from relrir_torch.storage.key import Key
 
 _BEST_TRIAL = "optimization_results.yaml"
 _HYDRA_FILES = ("multirun.yaml", _BEST_TRIAL)
@@ -113,10 +112,18 @@ def _summary_at_end(folder: Path, sweep_id: str, planned: list[list[str]]) -> It
                 with atomic_path(path) as temporary:
                     temporary.write_bytes(content)
             print(f"No job has run, so {folder} still holds the earlier sweep.", file=sys.stderr)
-        elif comparison := compare_sweep(folder, sweep_id, planned):
-            print_text(f"\n{terminal_text(comparison)}\n\nWritten to {folder}")
+        elif sweep_jobs(folder, sweep_id):  # A mistyped option stops a sweep before its first job.
+            _compare(folder, sweep_id, planned)
     if n_unfinished := sum(bool(job["failure"]) for job in sweep_jobs(folder, sweep_id, planned).values()):
         sys.exit(f"error: {n_unfinished} job(s) of the sweep failed")
+
+
+def _compare(folder: Path, sweep_id: str, planned: list[list[str]]) -> None:
+    from relrir_torch.pipeline.comparison.outputs import compare_sweep
+    from relrir_torch.report.comparison_tables import terminal_text
+
+    if comparison := compare_sweep(folder, sweep_id, planned):
+        print_text(f"\n{terminal_text(comparison)}\n\nWritten to {folder}")
 
 
 def _planned_jobs(config: DictConfig) -> list[list[str]]:
@@ -135,8 +142,10 @@ class SweepJob:
         self._key: Key | None = None  # until the job has its folder
         self._held = ExitStack()
 
-    def skip_or_start(self, experiment: Experiment) -> dict[str, Any] | None:
+    def skip_or_start(self, experiment: "Experiment") -> dict[str, Any] | None:
         """The job's results if the same job has already finished. Otherwise its folder is made ready for it."""
+        from relrir_torch.pipeline.training_runs import job_key
+
         key = job_key(experiment)
         # The default out_dir is new each time, so the job's earlier work lies in the folders beside it.
         is_default = "out_dir" not in map(override_key, self.overrides)

@@ -2,79 +2,25 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from relrir_torch.cli.config import (
-    Config,
-    build,
-    build_models,
-    build_recipe,
-    build_target,
-    build_trainer_settings,
-    cache_dir,
-    checked,
-    construct,
-    pick,
-    plain,
-    talks_from_signal_corpus,
-)
+from relrir_torch.cli.composing import Config, plain
+from relrir_torch.cli.importing import lasting_imports
 from relrir_torch.cli.launch import in_sweep, is_search, job_dir, job_gpu, launch
-from relrir_torch.cli.pretrained import load_pretrained
 from relrir_torch.cli.printing import print_text
 from relrir_torch.cli.sweep import SweepJob
-from relrir_torch.device import resolve_device
 from relrir_torch.errors import require
-from relrir_torch.generate import Speech
-from relrir_torch.models.tabular import TabularModel
-from relrir_torch.pipeline.experiment import Experiment
-from relrir_torch.pipeline.results import results_text
-from relrir_torch.pipeline.run_files import run_folder
+from relrir_torch.pipeline.job_folders import run_folder
 from relrir_torch.pipeline.run_folder import holding
-from relrir_torch.pipeline.train import run_experiment
 from relrir_torch.report.headline import validation_key
 from relrir_torch.report.wandb import Wandb, check_login, tracked
 
 _LONGEST_RUN_NAME = 32  # characters
-
-
-def build_experiment(config: Config, out_dir: Path, overrides: Sequence[str] = ()) -> Experiment:
-    """The job that a composed `train.yaml` describes. Its `config` says what will really run."""
-    resolve_device(config["device"])
-    fine_tune = checked("fine_tune", config["fine_tune"], bool)
-    require(config["pretrained"] or not fine_tune, "fine_tune=true needs pretrained=FOLDER")
-    if config["pretrained"]:
-        model, config = load_pretrained(config, overrides)
-        models, target = {"pretrained": model}, model.target
-    else:
-        models, target = build_models(config), build_target(config)
-    recipe = build_recipe(config)
-    settings = pick(config, "n_positions", "n_runs", "split", "device", "training_seed", "fresh_rows", "force")
-    settings |= pick(config, "train_rooms", "validation_rooms", "test_rooms", "benchmark")
-    objects = {"recipe": recipe, "models": models, "out_dir": out_dir, "cache_dir": cache_dir(config)}
-    as_run = dict(config)  # It is completed below, with what only the experiment knows.
-    objects |= {"target": target, "trainer": build_trainer_settings(config), "config": as_run}
-    experiment = construct(Experiment, "", settings, fit=fine_tune or not config["pretrained"], **objects)
-
-    reads_corpus = isinstance(recipe.signal, Speech) or talks_from_signal_corpus(config)
-    unused_corpus = {"corpus": None} if "corpus" in config["signal"] and not reads_corpus else {}
-    whitening = {"whitening": recipe.estimator.whitening} if "whitening" in config["estimator"] else {}
-    features = {n: {"features": list(m.features)} for n, m in experiment.models.items() if isinstance(m, TabularModel)}
-    as_run |= {
-        "model": {name: group | features.get(name, {}) for name, group in config["model"].items()},
-        "seed": experiment.data_recipe.seed,
-        "n_positions": experiment.n_positions,
-        "n_runs": len(experiment.test_folds),
-        "signal": config["signal"] | unused_corpus,
-        "estimator": config["estimator"] | whitening,
-    }
-    return experiment
 
 
 def _run_name(config: Config) -> str:
@@ -93,6 +39,12 @@ def train(composed: DictConfig) -> float | None:
 
     That is None if nothing is fitted, and infinite if a sweep's job fails, so that a search looks elsewhere.
     """
+    with lasting_imports():
+        from relrir_torch.cli.config import build
+        from relrir_torch.cli.experiment import build_experiment
+        from relrir_torch.pipeline.results import results_text
+        from relrir_torch.pipeline.train import run_experiment
+
     with SweepJob(composed.sweep_id) if in_sweep() else nullcontext() as job:
         config, out_dir, overrides = plain(composed), job_dir(), list(HydraConfig.get().overrides.task)
         logger: Wandb | None = build("logger", config["logger"]) if config.get("logger") else None

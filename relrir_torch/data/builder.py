@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock, Timeout
-from tqdm import tqdm
 
 from relrir_torch.data.shards import SHARD_ROWS, ShardFolder, shard_rows, write_shard
 from relrir_torch.device.threads import map_rows, serial_torch
 from relrir_torch.generate.batching import GPU_BATCHES_IN_FLIGHT, is_out_of_memory
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.rows import generate_rows
+from relrir_torch.progress import ProgressBar
 from relrir_torch.rows import Rows, join_rows
 
 
@@ -33,7 +33,7 @@ class ShardBuilder:
         folders: Sequence[ShardFolder],
         device: torch.device,
         batch_rows: int,
-        bar: tqdm,
+        bar: ProgressBar,
         on_rows: Callable[[Rows], object],
         before_writing: Callable[[], None],
     ) -> None:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from relrir_torch.data.builder import ShardBuilder
 from relrir_torch.data.first_rows import first_rows_hashes
@@ -21,6 +20,7 @@ from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.features.own import needed_features
 from relrir_torch.generate.batching import cpu_batch_rows, gpu_batch_rows
 from relrir_torch.generate.recipe import Recipe
+from relrir_torch.progress import ProgressBar
 from relrir_torch.randomness import Draws
 from relrir_torch.rows import Rows
 from relrir_torch.storage import fingerprint, write_json
@@ -152,7 +152,7 @@ class RowCache:
             batch_sizes.append(len(batch["row"]))
             progress(done + sum(batch_sizes), total, batch)
 
-        with tqdm(desc=title, total=total, initial=done, unit="row", smoothing=0, mininterval=1) as bar:
+        with ProgressBar(desc=title, total=total, initial=done, unit="row", smoothing=0, mininterval=1) as bar:
             made = ShardBuilder(self.recipe, folders, chosen, batch_rows, bar, on_rows, self._check_files).build(
                 missing
             )

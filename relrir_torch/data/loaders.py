@@ -14,6 +14,13 @@ Table = Mapping[str, Any]  # columns by name: arrays, tensors or lazy columns
 Renew = Callable[[int], Table]  # the rows of an epoch after the first
 
 
+def count_batches(n_rows: int, batch_size: int) -> int:
+    """How many batches of nearly equal size an epoch has."""
+    n_batches = math.ceil(n_rows / batch_size)
+    # Batch normalisation cannot take a single row.
+    return min(n_batches, n_rows // 2) if batch_size > 1 and n_rows > 1 else n_batches
+
+
 class _BatchOrder(DistributedSampler, SequentialSampler):
     """Yields (epoch, indices) for batches of nearly equal size. Under DDP, the processes share them if `is_shared`.
 
@@ -22,9 +29,7 @@ class _BatchOrder(DistributedSampler, SequentialSampler):
 
     def __init__(self, n_rows: int, batch_size: int, shuffle: bool, is_shared: bool) -> None:
         in_group = is_shared and torch.distributed.is_available() and torch.distributed.is_initialized()
-        self.n_rows, self.n_batches = n_rows, math.ceil(n_rows / batch_size)
-        if batch_size > 1 and n_rows > 1:  # Batch normalisation cannot take a single row.
-            self.n_batches = min(self.n_batches, n_rows // 2)
+        self.n_rows, self.n_batches = n_rows, count_batches(n_rows, batch_size)
         place: dict[str, Any] = {} if in_group else {"num_replicas": 1, "rank": 0}
         super().__init__(range(self.n_batches), shuffle=shuffle, **place)  # type: ignore[arg-type]
 

@@ -18,11 +18,10 @@ from relrir_torch.generate.row_source import RowSource
 from relrir_torch.generate.speech import SelectedClips
 from relrir_torch.identify import Estimator
 from relrir_torch.mic_array import MicArray
-from relrir_torch.storage import read_json, write_json
+from relrir_torch.storage import RESULTS_VERSION, read_json, write_json
 
 FILE_NAME = "dataset.json"
 FORMAT_VERSION = 1
-RESULTS_VERSION = 1
 _PARTS = (Recipe, RowSource, Signal, Estimator, Devices, Noise, MicArray)
 _ROUNDING_DB = 0.05  # Another processor's rounding moves a row of speech by up to 0.04 dB.
 

@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -42,6 +43,26 @@ class Fit:
 
     weights: Weights
     report: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one Monte Carlo run gives a model to learn from."""
+
+    train: Rows
+    validation: Rows
+    seed: int
+    run: TrainingRun
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "seed", self.seed % 2**31)  # XGBoost takes no larger one.
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        """Within the block, torch's generator starts from the seed."""
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.seed)
+            yield
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +113,14 @@ class Model(ABC):
     @abstractmethod
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
         """One answer for each row, like the label: for distance in metres, shape (rows,)."""
+
+    def learns_together(self, run: TrainingRun) -> bool:
+        """Whether it has a `learn_together` that serves such runs."""
+        return False
+
+    def learn_together(self, lessons: Sequence[Lesson], device: torch.device) -> list[Fit]:
+        """What `learn` gives for each lesson, in less time than one after another would take."""
+        raise NotImplementedError
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -160,14 +189,25 @@ class Model(ABC):
 
     def fit(self, train: Rows, validation: Rows, device: torch.device | str = "cpu", seed: int = 0) -> Self:
         """A copy trained on `train`, with stopping, choices and the interval taken from `validation`."""
+        lesson = self._checked(Lesson(train, validation, seed, self.run))
+        with lesson.seeded():
+            fit = self.learn(train, validation, torch.device(device), lesson.seed)
+        return self._with_fit(fit, lesson, device)
+
+    def fit_together(self, lessons: Sequence[Lesson], device: torch.device | str = "cpu") -> list[Self]:
+        """What `fit` gives for each lesson, for a model that `learns_together`."""
+        fits = self.learn_together([self._checked(lesson) for lesson in lessons], torch.device(device))
+        return [self._with_fit(fit, lesson, device) for fit, lesson in zip(fits, lessons, strict=True)]
+
+    def _checked(self, lesson: Lesson) -> Lesson:
         self.check_target()
-        target = self.target
-        for rows in (train, validation):
+        for rows in (lesson.train, lesson.validation):
             _check_columns(rows, [*self.columns, *self.labels])
-            target.check(np.asarray(rows[target.column]))
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed % 2**31)
-            fit = self.learn(train, validation, torch.device(device), seed % 2**31)
+            self.target.check(np.asarray(rows[self.target.column]))
+        return lesson
+
+    def _with_fit(self, fit: Fit, lesson: Lesson, device: torch.device | str) -> Self:
+        target, train, validation = self.target, lesson.train, lesson.validation
         exposure = self.exposure | UNRECORDED if self.fitted else UNRECORDED
         domain = Domain.of(train) if target.column == DISTANCE.column else None
         fitted = replace(self.to(device), fitted=fit, domain=domain, exposure=exposure, run=TrainingRun())

@@ -3,6 +3,9 @@
 import itertools
 import json
 import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +13,14 @@ import numpy as np
 import torch
 
 from relrir_torch.errors import InputError, require
-from relrir_torch.models.base import Fit, Weights, all_positive, standardised, standardiser
+from relrir_torch.models.base import Fit, Lesson, Weights, all_positive, standardised, standardiser
 from relrir_torch.models.tabular import TabularModel
+from relrir_torch.progress import ProgressBar
 from relrir_torch.rows import Rows
 from relrir_torch.targets import Positive
 from relrir_torch.training.run import TrainingRun
+
+_LOGGED_ROUNDS = 10  # W&B gets one round in so many, because logging one takes as long as fitting it.
 
 
 def _n_threads() -> int:
@@ -39,19 +45,39 @@ def load_xgboost() -> Any:
     return xgboost
 
 
-def _live_log(run: TrainingRun) -> Any:
-    """An XGBoost callback that logs each round. The grid's points follow each other on one axis of steps."""
-    import xgboost
+@dataclass(frozen=True)
+class _Candidate:
+    """One point of the grid, fitted.
 
-    steps = itertools.count()
+    Attributes:
+        error: The target's metric on the validation rows.
+        losses: XGBoost's own after each round, by the name that W&B shows.
+    """
 
-    class LiveLog(xgboost.callback.TrainingCallback):
+    error: float
+    fit: Fit
+    losses: dict[str, list[float]]
+
+
+def _stopper(is_stopped: threading.Event) -> Any:
+    """An XGBoost callback that ends a fit once the event is set. Ctrl-C itself reaches only the main thread."""
+
+    class Stopper(load_xgboost().callback.TrainingCallback):  # type: ignore[misc]
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-            losses = {f"{name}_loss": history["rmse"][-1] for name, history in evals_log.items()}
-            run.log({**losses, "round": epoch}, next(steps))
-            return False
+            return is_stopped.is_set()
 
-    return LiveLog()
+    return Stopper()
+
+
+def _log_rounds(run: TrainingRun, candidates: Sequence[_Candidate]) -> None:
+    """The grid's points follow each other on one axis of steps."""
+    first_step = 0
+    for candidate in candidates:
+        n_rounds = len(candidate.losses["validation_loss"])
+        for number in [*range(0, n_rounds - 1, _LOGGED_ROUNDS), n_rounds - 1]:
+            losses = {name: curve[number] for name, curve in candidate.losses.items()}
+            run.log(losses | {"round": number}, first_step + number)
+        first_step += n_rounds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,46 +106,75 @@ class Xgboost(TabularModel):
         )
 
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
-        xgboost = load_xgboost()
-        scaling = standardiser(self.feature_matrix(train))
-        shared = {
-            "subsample": self.subsample,
-            "seed": seed,
-            "device": str(device),
-            "nthread": _n_threads(),
-        }
-        candidates, live = [], [_live_log(self.run)] if self.run.wandb_run else []
-        target = self.target
-        transforms = self.log_target if isinstance(target, Positive) else (True,)
-        for depth, rate, log_target in itertools.product(self.max_depth, self.learning_rate, transforms):
-            encode = target.encode if log_target else torch.as_tensor
-            learning, watched = (
-                xgboost.DMatrix(self.inputs(scaling, rows), encode(torch.tensor(rows[target.column]).float()).numpy())
-                for rows in (train, validation)
+        return self.learn_together([Lesson(train, validation, seed, self.run)], device)[0]
+
+    def learns_together(self, run: TrainingRun) -> bool:
+        return type(self) is Xgboost  # A subclass may have a `learn` of its own.
+
+    def learn_together(self, lessons: Sequence[Lesson], device: torch.device) -> list[Fit]:
+        """A tree on a few features is too little work for several threads, so each thread fits trees of its own."""
+        load_xgboost()
+        transforms = self.log_target if isinstance(self.target, Positive) else (True,)
+        n_at_once = min(_n_threads(), len(lessons) * len(transforms)) if device.type == "cpu" else 1
+        settings = {"device": str(device), "nthread": _n_threads() // n_at_once}
+        pool, is_stopped, fits = ThreadPoolExecutor(n_at_once), threading.Event(), []
+        try:
+            searches = [
+                [pool.submit(self._candidates, lesson, each, settings, is_stopped) for each in transforms]
+                for lesson in lessons
+            ]
+            for lesson in ProgressBar(lessons, "fitting XGBoost", unit="run", leave=False, delay=2):
+                candidates = [candidate for search in searches.pop(0) for candidate in search.result()]
+                _log_rounds(lesson.run, candidates)
+                fits.append(min(candidates, key=lambda candidate: candidate.error).fit)
+        finally:
+            is_stopped.set()
+            pool.shutdown(cancel_futures=True)
+        return fits
+
+    def _candidates(
+        self, lesson: Lesson, log_target: bool, settings: dict[str, Any], is_stopped: threading.Event
+    ) -> list[_Candidate]:
+        """The grid's points with that `log_target`. They share one copy of the rows, whose bins are found once."""
+        xgboost, target, validation = load_xgboost(), self.target, lesson.validation
+        scaling = standardiser(self.feature_matrix(lesson.train))
+        encode = target.encode if log_target else torch.as_tensor
+        learning, watched = (
+            xgboost.DMatrix(
+                self.inputs(scaling, rows),
+                encode(torch.tensor(rows[target.column]).float()).numpy(),
+                nthread=settings["nthread"],
             )
+            for rows in (lesson.train, validation)
+        )
+        settings = settings | {"objective": "reg:squarederror", "subsample": self.subsample, "seed": lesson.seed}
+        candidates = []
+        for depth, rate in itertools.product(self.max_depth, self.learning_rate):
             history: dict[str, Any] = {}
             booster = xgboost.train(
-                {"objective": "reg:squarederror", "max_depth": depth, "eta": rate, **shared},
+                settings | {"max_depth": depth, "eta": rate},
                 learning,
                 self.max_rounds,
-                evals=[*([(learning, "training")] if live else []), (watched, "validation")],
-                callbacks=live,
+                evals=[*([(learning, "training_loss")] if lesson.run.wandb_run else []), (watched, "validation_loss")],
+                callbacks=[xgboost.callback.EarlyStopping(rounds=self.patience), _stopper(is_stopped)],
                 evals_result=history,
-                early_stopping_rounds=self.patience,
                 verbose_eval=False,
             )
             # Given no usable GPU, XGBoost only warns and carries on with the CPU.
-            used = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
-            require(used.startswith(device.type), f"XGBoost cannot use {device}: install a CUDA build of it")
+            asked, used = settings["device"], json.loads(booster.save_config())["learner"]["generic_param"]["device"]
+            require(
+                used.startswith(torch.device(asked).type), f"XGBoost cannot use {asked}: install a CUDA build of it"
+            )
             best = booster[: booster.best_iteration + 1]  # predict would use the rounds after the best too
             best.set_param({"device": "cpu"})
             trees = torch.frombuffer(best.save_raw("ubj"), dtype=torch.uint8)
             weights = scaling | {"trees": trees, "log_target": torch.tensor(log_target)}
-            error = target.metric(self.infer(weights, validation), validation[target.column]).mean()
+            error = target.metric(self._answers(best, weights, validation), validation[target.column]).mean()
             chosen = {"max_depth": depth, "learning_rate": rate, "log_target": log_target}
-            report = {"device": used, "chosen": chosen, "curve": history["validation"]["rmse"]}
-            candidates.append((error, Fit(weights, report)))
-        return min(candidates, key=lambda candidate: candidate[0])[1]
+            losses = {name: each["rmse"] for name, each in history.items()}
+            report = {"device": used, "chosen": chosen, "curve": losses["validation_loss"]}
+            candidates.append(_Candidate(error, Fit(weights, report), losses))
+        return candidates
 
     def inputs(self, weights: Weights, rows: Rows) -> np.ndarray:
         """What the trees see, shape (rows, features)."""
@@ -131,5 +186,8 @@ class Xgboost(TabularModel):
         return load_xgboost().Booster({"nthread": _n_threads()}, model_file=bytearray(weights["trees"].numpy()))
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
-        output = self.booster(weights).inplace_predict(self.inputs(weights, rows))
+        return self._answers(self.booster(weights), weights, rows)
+
+    def _answers(self, booster: Any, weights: Weights, rows: Rows) -> np.ndarray:
+        output = booster.inplace_predict(self.inputs(weights, rows))
         return self.target.decode(torch.tensor(output)).numpy() if weights["log_target"] else output

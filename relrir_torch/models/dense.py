@@ -1,18 +1,21 @@
 """The paper's five-layer network, section 2.3."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import nn
 
 from relrir_torch.errors import require
-from relrir_torch.models.base import Fit, all_positive, standardiser
+from relrir_torch.models.base import Fit, Lesson, all_positive, standardiser
 from relrir_torch.models.neural import NeuralModel
 from relrir_torch.models.tabular import TabularModel
 from relrir_torch.rows import Rows, in_memory, take
 from relrir_torch.targets import Positive, Target
+from relrir_torch.training.run import TrainingRun
+from relrir_torch.training.stack import Member, fit_stack
 
 _STEPS_PER_EPOCH = 50  # whatever the number of rows, so that the patience means the same at any size
 _FEWEST_BATCH_ROWS = 16  # smaller batches give gradients that are mostly noise
@@ -26,8 +29,11 @@ class _Layers(nn.Sequential):
         super().__init__(*hidden, nn.Linear(sizes[-1], n_outputs))
         self.mean, self.scale = nn.Buffer(torch.zeros(sizes[0])), nn.Buffer(torch.ones(sizes[0]))
 
+    def standardised(self, features: torch.Tensor) -> torch.Tensor:
+        return (features - self.mean) / self.scale
+
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return super().forward((features - self.mean) / self.scale).squeeze(-1)
+        return super().forward(self.standardised(features)).squeeze(-1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,9 +69,43 @@ class DenseNetwork(TabularModel, NeuralModel):
     def _transforms(self) -> bool:
         return self.log_target or not isinstance(self.target, Positive)
 
+    def _sized(self, rows: Rows) -> Self:
+        return replace(self, _n_inputs=self.feature_matrix(take(rows, slice(1))).shape[1])
+
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
-        sized = replace(self, _n_inputs=self.feature_matrix(take(train, slice(1))).shape[1])
-        return NeuralModel.learn(sized, train, validation, device, seed)
+        if self.learns_together(self.run):
+            return self.learn_together([Lesson(train, validation, seed, self.run)], device)[0]
+        return NeuralModel.learn(self._sized(train), train, validation, device, seed)
+
+    def learns_together(self, run: TrainingRun) -> bool:
+        return type(self) is DenseNetwork and not run.needs_lightning  # A subclass may have other layers or losses.
+
+    def learn_together(self, lessons: Sequence[Lesson], device: torch.device) -> list[Fit]:
+        members = [self._sized(lesson.train)._member(lesson) for lesson in lessons]
+        used = str(torch.empty(0, device=device).device)  # with its index
+        return [
+            Fit(dict(member.network.state_dict()), {"device": used, "curve": curve})
+            for member, curve in zip(members, fit_stack(members, device), strict=True)
+        ]
+
+    def _member(self, lesson: Lesson) -> Member:
+        with lesson.seeded():
+            network, shuffling = self.network(self.fitted.weights if self.fitted else None), torch.get_rng_state()
+        columns = [self.training_columns(network, rows) for rows in (lesson.train, lesson.validation)]
+        if not self.fitted:
+            self.standardise(network, columns[0])
+        train, validation = (
+            (network.standardised(inputs), wanted.reshape(len(wanted), -1)) for wanted, inputs in columns
+        )
+        return Member(
+            network=network,
+            train=train,
+            validation=validation,
+            shuffling=shuffling,
+            run=lesson.run,
+            learning_rate=self.first_learning_rate,
+            **self.schedule(len(train[0])),
+        )
 
     def rows_per_batch(self, n_rows: int) -> int:
         """The batch size for that many training rows."""

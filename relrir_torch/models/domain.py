@@ -10,6 +10,7 @@ from relrir_torch.rows import Rows
 
 COLUMN = "profile_db"
 IS_REAL = "is_real"  # Rows from measured rooms or recordings have this column, and it is true.
+READ_COLUMNS = (COLUMN, IS_REAL, "room_id", "distance_m")  # all that a domain is made from
 # These take in all the distances of our measured rooms. An interval outside its domain is widened to hold them.
 ANY_ROOM_M = (0.3, 8.0)
 
@@ -50,12 +51,15 @@ class Domain:
         if COLUMN not in rows or n_rows < 3:
             return None
         values = _shape_db(rows[COLUMN][:: -(-n_rows // _MAX_ROWS)])
-        fold = torch.arange(len(values)) % _N_FOLDS
-        held_out = [_strangeness(values[fold == each], *_gaussian(values[fold != each])) for each in fold.unique()]
+        mean = values.mean(0)
+        folds = [values[first::_N_FOLDS] - mean for first in range(min(_N_FOLDS, len(values)))]
+        own_sums = torch.stack([_sums(fold) for fold in folds])
+        all_sums = own_sums.sum(0)
+        held_out = [_strangeness(fold, *_gaussian(all_sums - own)) for fold, own in zip(folds, own_sums, strict=True)]
         limit = _LIMIT_MARGIN * torch.cat(held_out).quantile(_KNOWN_SHARE, interpolation="higher")
         range_m = torch.stack(torch.tensor(rows["distance_m"]).double().aminmax())
         spans_simulated_rooms = len(np.unique(rows.get("room_id", []))) > 1 and not np.any(rows.get(IS_REAL, False))
-        return cls(*_gaussian(values), limit, range_m, torch.tensor(spans_simulated_rooms))
+        return cls(mean, _gaussian(all_sums)[1], limit, range_m, torch.tensor(spans_simulated_rooms))
 
     def knows(self, rows: Rows, predicted_m: np.ndarray) -> np.ndarray:
         """Whether each answer is within the range, and its response, if the rows have one, is known. Shape (rows,)."""
@@ -76,9 +80,18 @@ def _shape_db(profile_db: np.ndarray) -> torch.Tensor:
     return (profiles_db.mean(1) if profiles_db.ndim > 3 else profiles_db).flatten(1)
 
 
-def _gaussian(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    covariance = values.T.cov(correction=0) + _TOLERANCE_DB**2 * torch.eye(values.shape[1])
-    return values.mean(0), torch.linalg.cholesky(covariance).inverse().T
+def _sums(values: torch.Tensor) -> torch.Tensor:
+    """Over the rows, the sums of the products of any two of (1, *values). Those of separate rows add up."""
+    extended = torch.nn.functional.pad(values, (1, 0), value=1)
+    return extended.T @ extended
+
+
+def _gaussian(sums: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The mean and the whitening of the rows with those `_sums`."""
+    moments = sums / sums[0, 0]
+    mean = moments[0, 1:]
+    covariance = moments[1:, 1:] - mean.outer(mean) + _TOLERANCE_DB**2 * torch.eye(len(mean))
+    return mean, torch.linalg.cholesky(covariance).inverse().T
 
 
 def _strangeness(values: torch.Tensor, mean: torch.Tensor, whitening: torch.Tensor) -> torch.Tensor:

@@ -15,6 +15,7 @@ from relrir_torch.errors import InputError, require
 from relrir_torch.models.base import Fit, Model, Weights, all_positive
 from relrir_torch.rows import Rows, iter_batches
 from relrir_torch.targets import DISTANCE, Target
+from relrir_torch.training.settings import TrainingSettings
 
 _FINE_TUNING_SLOWDOWN = 10  # divides the learning rate, so that a fitted network keeps what it has learnt
 Prepared = TypeVar("Prepared")
@@ -38,6 +39,11 @@ class NeuralModel(Model):
     def rows_at_once(self) -> int:
         """How many rows it predicts at a time."""
         return 1024
+
+    @property
+    def first_learning_rate(self) -> float:
+        """`learning_rate`, or less when fine-tuning."""
+        return self.learning_rate / (_FINE_TUNING_SLOWDOWN if self.fitted else 1)
 
     @abstractmethod
     def new_network(self) -> nn.Module:
@@ -95,14 +101,13 @@ class NeuralModel(Model):
         self, network: nn.Module, train: Rows, validation: Rows, device: torch.device
     ) -> tuple[list[float], str]:
         """Train it in place. The result is that of `fit_network`."""
-        from relrir_torch.training.lightning import TrainingSettings, fit_network
+        from relrir_torch.training.lightning import fit_network
 
         prepare = functools.partial(self.training_columns, network)
         learning, watched = prepare(train), prepare(validation)
         if not self.fitted:
             self.standardise(network, learning)
-        learning_rate = self.learning_rate / (_FINE_TUNING_SLOWDOWN if self.fitted else 1)
-        settings = TrainingSettings(learning_rate, **self.schedule(len(learning[0])))
+        settings = TrainingSettings(self.first_learning_rate, **self.schedule(len(learning[0])))
         loss = functools.partial(self.loss, self.target)
         return fit_network(network, loss, learning, watched, settings, device, self.run, self.renewal(prepare))
 

@@ -1,18 +1,19 @@
 """Monte Carlo runs over folds, for models and baselines alike."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.data.folds import Split, split_for_run
 from relrir_torch.errors import require
 from relrir_torch.features.columns import FLIGHT_COLUMNS
 from relrir_torch.metrics import fold_weights, weighted_median
-from relrir_torch.models import Model
+from relrir_torch.models import Model, domain
+from relrir_torch.models.base import Lesson
+from relrir_torch.progress import ProgressBar
 from relrir_torch.rows import Rows, floor_first_arrival, join_rows, take
 from relrir_torch.targets import DISTANCE, Angle, Classes, Target
 from relrir_torch.training.run import TrainingRun
@@ -131,24 +132,27 @@ def evaluate(
     tested, predicted, intervals = [], [], []
     validated: dict[int, dict[str, Any]] = {}  # each model's validation error, by the validation fold
     first_models: dict[str, Model] = {}
-    if not fit:
+    if fit:
+        splits = [fixed_split] if fixed_split else [split_for_run(folds, place) for place in places]
+        seeds, fits = [seed + place for place in places], {}
+        for name, model in models.items():
+            surroundings = [training_run(name, *each) if training_run else model.run for each in enumerate(splits)]
+            fits[name] = _fitted(model, rows, list(zip(splits, seeds, surroundings, strict=False)), device)
+    else:
         models = {name: _measured(model.to(device), rows) for name, model in models.items()}
-    for number, place in enumerate(tqdm(places, desc="Monte Carlo runs", unit="run", leave=False, delay=2)):
+    for number, place in enumerate(ProgressBar(places, desc="Monte Carlo runs", unit="run", leave=False, delay=2)):
         is_tested = folds == present[place]
         if not fit:
             is_known = is_tested if is_tested.all() else ~is_tested
             fitted = dict(models)
-        elif not (fixed_split and number):
-            split, fitted = fixed_split or split_for_run(folds, place), {}
-            is_known = split.train
-            train, validation = take(rows, split.train), take(rows, split.validation)
-            for name, model in models.items():
-                ready = replace(model, run=training_run(name, number, split)) if training_run else model
-                fitted[name] = ready.fit(train, validation, device, seed + place)
+        elif number < len(splits):
+            is_known, fitted = splits[number].train, {}
+            for name in models:
+                fitted[name] = next(fits[name])
                 if not number:
                     on_first_fit(name, fitted[name])
-            validated[validation["fold"][0]] = {name: model.validation_error for name, model in fitted.items()}
-            del train, validation
+            validation_fold = folds[splits[number].validation][0]
+            validated[validation_fold] = {name: model.validation_error for name, model in fitted.items()}
         test = take(rows, is_tested)
         answers = {name: model.predict(test) for name, model in fitted.items()}
         tested.append(np.flatnonzero(is_tested))
@@ -162,6 +166,22 @@ def evaluate(
     answers = {name: each for name, each in join_rows(predicted).items() if not np.isnan(each).all()}
     labels = rows[target.column][index]
     return Evaluation(target, index, run, labels, answers, join_rows(intervals), first_models, validation_error)
+
+
+def _fitted(
+    model: Model, rows: Rows, runs: Sequence[tuple[Split, int, TrainingRun]], device: torch.device | str
+) -> Iterator[Model]:
+    """The model as each run fits it, given the run's split, seed and surroundings."""
+    if all(model.learns_together(run) for *_, run in runs):
+        # All runs' rows are in memory at once, so other models' inputs stay out.
+        rows = {name: rows[name] for name in (*model.columns, *model.labels, *domain.READ_COLUMNS) if name in rows}
+        lessons = [
+            Lesson(take(rows, split.train), take(rows, split.validation), seed, run) for split, seed, run in runs
+        ]
+        yield from model.fit_together(lessons, device)
+    else:
+        for split, seed, run in runs:
+            yield replace(model, run=run).fit(take(rows, split.train), take(rows, split.validation), device, seed)
 
 
 def _measured(model: Model, rows: Rows) -> Model:

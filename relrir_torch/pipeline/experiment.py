@@ -26,9 +26,9 @@ from relrir_torch.models.exposure import Exposure
 from relrir_torch.models.saved import describe_model
 from relrir_torch.named_code import instantiate
 from relrir_torch.pipeline.evaluate import CONSTANTS
+from relrir_torch.pipeline.job_folders import file_names
 from relrir_torch.pipeline.labels import check_inputs, check_label
 from relrir_torch.pipeline.named_rooms import named_split
-from relrir_torch.pipeline.run_files import file_names
 from relrir_torch.pipeline.unseen import unseen_folds, unseen_recipe
 from relrir_torch.targets import DISTANCE, Target
 from relrir_torch.training.run import TrainingRun

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio.clips import N_FOLDS
 from relrir_torch.audio.pair_table import LabelledPair, read_pairs
@@ -21,6 +20,7 @@ from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.features.room_volume import UNKNOWN_VOLUME_M3
 from relrir_torch.generate.row_source import Recordings
+from relrir_torch.progress import ProgressBar
 from relrir_torch.randomness import Draws
 from relrir_torch.ranging.estimate import timed_rows, untimed_path
 from relrir_torch.ranging.listening import listen_to_pair, open_pair
@@ -145,7 +145,9 @@ class RecordedPairs(Recordings, PairSettings):
             with pair.naming_its_line():
                 return open_pair(pair.near, pair.far, self.near_channel, self.far_channel)[1].digest
 
-        return [digest(pair) for pair in tqdm(self.pairs, "checking recordings", unit="pair", delay=2, leave=False)]
+        return [
+            digest(pair) for pair in ProgressBar(self.pairs, "checking recordings", unit="pair", delay=2, leave=False)
+        ]
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -26,12 +26,11 @@ from relrir_torch.pipeline.paper.statistics import condition_statistics
 from relrir_torch.pipeline.paper.table_folder import Table, extended_table, find_table
 from relrir_torch.pipeline.paper_scene import paper_scene
 from relrir_torch.pipeline.reuse import model_inputs, remembered, result_key
-from relrir_torch.pipeline.run_files import RESULTS_VERSION
 from relrir_torch.pipeline.run_folder import RunFolder, holding, set_aside
 from relrir_torch.report.names import method_name
 from relrir_torch.report.tables import text_table
 from relrir_torch.rows import take
-from relrir_torch.storage import file_sha256, write_json
+from relrir_torch.storage import RESULTS_VERSION, file_sha256, write_json
 
 DEFAULT_POSITIONS = 2000  # This is a fifteenth of the paper's positions, so that a CPU can generate them.
 FURTHER_POSITIONS = 2000  # A further condition gets only its errors, and so never has more positions than this.

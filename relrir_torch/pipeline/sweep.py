@@ -12,9 +12,9 @@ from typing import Any
 from filelock import FileLock
 
 from relrir_torch.errors import InputError, require
-from relrir_torch.pipeline.run_files import COMPARISON_FILES, RESULTS_VERSION, comparison_folder, run_folder
+from relrir_torch.pipeline.job_folders import COMPARISON_FILES, comparison_folder, run_folder
 from relrir_torch.pipeline.run_folder import EARLIER, LOCK, holding, set_aside
-from relrir_torch.storage import file_sha256, read_json, write_json
+from relrir_torch.storage import RESULTS_VERSION, file_sha256, read_json, write_json
 
 NOT_RUN = "the job did not run"
 _NOTES = ".sweep"  # This folder holds what only the running sweep needs.

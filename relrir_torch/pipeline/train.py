@@ -18,20 +18,15 @@ from relrir_torch.models import Model, Network, domain, save_model
 from relrir_torch.pipeline.evaluate import evaluate
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.generation_log import generation_log, log_rows
+from relrir_torch.pipeline.job_folders import run_folder
 from relrir_torch.pipeline.results import describe_results, mean_npm_db
-from relrir_torch.pipeline.run_files import (
-    RESULTS_VERSION,
-    run_folder,
-    write_figures,
-    write_positions,
-    write_predictions,
-)
+from relrir_torch.pipeline.run_files import write_figures, write_positions, write_predictions
 from relrir_torch.pipeline.run_folder import RunFolder, holding
 from relrir_torch.pipeline.training_runs import TrainingRuns
 from relrir_torch.pipeline.unseen import exposure_of
 from relrir_torch.report.headline import headline
 from relrir_torch.report.wandb import log_config, log_results
-from relrir_torch.storage import write_json, write_text
+from relrir_torch.storage import RESULTS_VERSION, write_json, write_text
 
 _TRIAL_ROWS = 2
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from scipy.special import stdtrit
-from tqdm import tqdm
 
 from relrir_torch.audio.pair_table import LabelledPair, read_pairs
 from relrir_torch.audio.places import Place, distance_groups, place_numbers
@@ -18,6 +17,7 @@ from relrir_torch.metrics import best_constant_m, mean_error_pct
 from relrir_torch.models import CalibratedEchoNet, EchoNet, Model, ProfileRidge, save_model
 from relrir_torch.models.base import CALIBRATED, COVERAGE, conformal_scale
 from relrir_torch.models.exposure import Exposure
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.crossing import Crossing
 from relrir_torch.ranging.estimate import room_path
 from relrir_torch.ranging.judge.one_way import BothPlay, one_way_crossing
@@ -172,7 +172,7 @@ def calibrate(
 
     def paths() -> Iterator[AcousticPath]:
         preprocessing = DEFAULT_PREPROCESSING
-        for pair in tqdm(pairs, "analysing", unit="pair", delay=2, leave=False):
+        for pair in ProgressBar(pairs, "analysing", unit="pair", delay=2, leave=False):
             with pair.naming_its_line():
                 near, far = listen_to_pair(
                     pair.near, pair.far, near_channel, far_channel, may_be_brief=pair.has_distance

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.audio.pair_table import LabelledPair, read_pairs
 from relrir_torch.audio.places import Place
 from relrir_torch.errors import InputError
 from relrir_torch.features.room_volume import check_volume
 from relrir_torch.metrics import best_constant_m, mean_error_pct
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.clocks import choose_clock
 from relrir_torch.ranging.estimate import SavedModel, estimate_pair, open_model
 from relrir_torch.ranging.listening import listen_to_pair
@@ -96,7 +96,7 @@ def evaluate_pairs(
     clock = choose_clock(clock, all(pair.far is None for pair in pairs))
     checked, saved = PairSettings(clock=clock, **settings), open_model(model, clock, imports)
     results, notes = [], dict[str, None]()
-    for pair in tqdm(pairs, "estimating", unit="pair", delay=2, leave=False):
+    for pair in ProgressBar(pairs, "estimating", unit="pair", delay=2, leave=False):
         result, own_notes = _score(pair, checked, saved, pair.room_volume_m3 or room_volume_m3)
         results.append(result)
         notes |= dict.fromkeys(own_notes)

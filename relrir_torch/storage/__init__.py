@@ -1,6 +1,7 @@
 """Files on disk: writing them atomically, their format versions, and their hashes."""
 
 from relrir_torch.storage.files import (
+    RESULTS_VERSION,
     atomic_path,
     cache_folder,
     check_version,
@@ -14,6 +15,7 @@ from relrir_torch.storage.files import (
 )
 
 __all__ = [
+    "RESULTS_VERSION",
     "atomic_path",
     "cache_folder",
     "check_version",

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from relrir_torch.errors import InputError, require
 
+RESULTS_VERSION = 1  # of a job's `results.json`, and of the files that stand beside it
 Result = TypeVar("Result")
 
 

@@ -11,9 +11,9 @@ import torch
 from pytorch_lightning.callbacks import StochasticWeightAveraging, WeightAveraging
 from pytorch_lightning.loggers import WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
-from tqdm import tqdm
 
-from relrir_torch.training.checkpoints import write_checkpoint
+from relrir_torch.progress import ProgressBar
+from relrir_torch.training.checkpoint_files import write_checkpoint
 from relrir_torch.training.run import TrainingRun
 
 VALIDATION_LOSS = "validation_loss"
@@ -130,7 +130,7 @@ class Progress(pl.Callback):
         self._losses: list[torch.Tensor] = []
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self._bar = tqdm(
+        self._bar = ProgressBar(
             desc=self.name,
             total=trainer.estimated_stepping_batches,
             initial=trainer.global_step,

@@ -1,6 +1,5 @@
 """Checkpoints from which a killed training goes on to exactly the weights that it would have reached."""
 
-import io
 import logging
 import random
 from pathlib import Path
@@ -11,31 +10,9 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from relrir_torch.storage import atomic_path
+from relrir_torch.training.checkpoint_files import load_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
-
-
-def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
-    """Write atomically."""
-    torch.save(content, buffer := io.BytesIO())  # Writing a file itself, torch would not name a full disk as the cause.
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(buffer.getbuffer())
-
-
-def _read(path: Path) -> dict[str, Any]:
-    return torch.load(path, map_location="cpu", weights_only=True)
-
-
-def read_checkpoint(path: Path) -> dict[str, Any] | None:
-    """A checkpoint's content, or None if there is none that can be read without running code."""
-    if not path.exists():
-        return None
-    try:
-        return _read(path)
-    except Exception as error:  # damaged bytes surface as nearly any error
-        log.warning("%s cannot be resumed from (%s), so training starts again", path, type(error).__name__)
-        return None
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
@@ -45,7 +22,7 @@ class SafeCheckpointIO(TorchCheckpointIO):
         write_checkpoint(Path(path), checkpoint)
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return _read(Path(path))
+        return load_checkpoint(Path(path))
 
 
 class Resumable(pl.Callback):

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pytorch_lightning as pl
@@ -12,30 +11,13 @@ from relrir_torch.data.datamodule import RowsDataModule
 from relrir_torch.data.loaders import Table
 from relrir_torch.training.callbacks import VALIDATION_LOSS
 from relrir_torch.training.run import TrainingRun
+from relrir_torch.training.settings import ADAM_EPS, PLATEAU_EPOCHS, PLATEAU_FACTOR, PLATEAU_SHARE, TrainingSettings
 from relrir_torch.training.trainer import fit_module
 
 Columns = Sequence[Any]  # tensors, arrays or lazy columns, with one entry for each row
 Loss = Callable[..., torch.Tensor]  # is called with the network, and then a batch of each column
 _WARM_UP_SHARE = 0.15  # of the steps, in a one-cycle schedule
 _FEWEST_SCHEDULED_STEPS = 10  # with fewer, the warm-up would have no step
-
-
-@dataclass(frozen=True)
-class TrainingSettings:
-    """How to train with AdamW.
-
-    Attributes:
-        max_epochs: The trainer's own `max_epochs`, if it is set, takes its place.
-        patience: Stop after this many epochs without a better validation loss, and halve the learning rate on the
-            way. None runs all the epochs under a one-cycle schedule (Smith and Topin, 2019).
-    """
-
-    learning_rate: float
-    batch_size: int
-    max_epochs: int
-    patience: int | None
-    weight_decay: float = 0.0
-    validation_batch_size: int = 1024
 
 
 class LossTask(pl.LightningModule):
@@ -59,7 +41,7 @@ class LossTask(pl.LightningModule):
         fused = not (self.trainer.gradient_clip_val and str(self.trainer.precision).endswith("mixed"))
         fused = fused and all(parameter.is_floating_point() for parameter in self.parameters())
         # In float16, small gradients have squares of zero, and dividing by the usual eps would then blow them up.
-        eps = 1e-3 if self.trainer.precision == "16-true" else 1e-8
+        eps = 1e-3 if self.trainer.precision == "16-true" else ADAM_EPS
         optimizer = torch.optim.AdamW(
             self.parameters(), rate, eps=eps, weight_decay=self.settings.weight_decay, fused=fused
         )
@@ -69,7 +51,9 @@ class LossTask(pl.LightningModule):
             one_cycle = schedulers.OneCycleLR(optimizer, rate, n_steps, pct_start=_WARM_UP_SHARE)
             schedule = {"scheduler": one_cycle, "interval": "step"}
         else:
-            halving = schedulers.ReduceLROnPlateau(optimizer, factor=0.5, patience=1)
+            halving = schedulers.ReduceLROnPlateau(
+                optimizer, factor=PLATEAU_FACTOR, patience=PLATEAU_EPOCHS, threshold=PLATEAU_SHARE
+            )
             schedule = {"scheduler": halving, "monitor": VALIDATION_LOSS, "strict": False}
         return {"optimizer": optimizer, "lr_scheduler": schedule}
 

@@ -1,11 +1,16 @@
 """What a job gives one model for one Monte Carlo run, apart from its rows."""
 
+import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from relrir_torch.errors import require
 from relrir_torch.rows import Rows
+
+DIVERGED_AT_ONCE = "training diverged at once: lower the model's learning_rate"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +32,19 @@ class TrainingRun:
     root_dir: Path | None = None
     wandb_run: Any = None
     fresh_rows: Callable[[int, Sequence[str]], Rows] | None = None
+
+    @property
+    def needs_lightning(self) -> bool:
+        """Whether it asks for more than a stack of networks can do."""
+        return bool(self.fresh_rows) or any(value is not None for value in self.trainer.values())
+
+    def checked_curve(self, curve: list[float]) -> list[float]:
+        """The finite ones of a training's validation losses. Raises if all diverged, and says so if some did."""
+        finite = list(filter(math.isfinite, curve))
+        require(finite or not curve, DIVERGED_AT_ONCE)  # Validation may be switched off.
+        if len(finite) < len(curve):
+            print(f"{self.name}: training diverged, so it keeps its best earlier weights", file=sys.stderr)
+        return finite
 
     def log(self, metrics: Mapping[str, float], step: int) -> None:
         """Send metrics to W&B, if there is a run. Each Monte Carlo run has its own axis of steps."""

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import logging
-import math
 import signal
 import sys
 import tempfile
@@ -21,10 +20,11 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from relrir_torch.errors import InputError, Terminated, require
 from relrir_torch.training.callbacks import BatchLoss, FollowUntilAveraging, KeepBest, Progress, RunLogger
-from relrir_torch.training.checkpoints import Resumable, SafeCheckpointIO, read_checkpoint
+from relrir_torch.training.checkpoint_files import read_checkpoint
+from relrir_torch.training.checkpoints import Resumable, SafeCheckpointIO
 from relrir_torch.training.processes import SendableList, spawning, supervising
 from relrir_torch.training.refusals import refusals_as_input_errors
-from relrir_torch.training.run import TrainingRun
+from relrir_torch.training.run import DIVERGED_AT_ONCE, TrainingRun
 
 
 def _silence_lightning() -> None:
@@ -154,13 +154,12 @@ def fit_module(
             trainer = build_trainer(run, device, max_epochs, [*callbacks, FollowUntilAveraging(), *watching, resumable])
             _fit(trainer, module, data, run)
             result = read_checkpoint(result_path)
-    if not result or not result["weights"]:
-        raise InputError("training diverged at once: lower the model's learning_rate")
-    if not all(map(math.isfinite, result["curve"])):
-        print(f"{run.name}: training diverged, so it keeps its best earlier weights", file=sys.stderr)
+    if not result:
+        raise InputError(DIVERGED_AT_ONCE)
+    curve = run.checked_curve(result["curve"])
     module.cpu().float().load_state_dict(result["weights"])
     module.eval()
-    return [loss for loss in result["curve"] if math.isfinite(loss)], result["device"]
+    return curve, result["device"]
 
 
 def _fit(trainer: pl.Trainer, module: pl.LightningModule, data: pl.LightningDataModule, run: TrainingRun) -> None:

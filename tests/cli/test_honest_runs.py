@@ -13,6 +13,7 @@ import torch
 import yaml
 
 from relrir_torch.cli import train as train_command
+from relrir_torch.cli.experiment import build_experiment
 from relrir_torch.cli.command_line import quoted_where_needed
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Devices, RandomRooms, Speech, WhiteNoise
@@ -192,7 +193,7 @@ def test_the_saved_configuration_says_what_ran_and_runs_it_again(relrir, tmp_pat
     assert config["estimator"]["_target_"].endswith("Wiener") and list(config["model"]) == ["pretrained"]
     assert (config["seed"], config["n_runs"]) == (results["dataset"]["recipe"]["seed"], 10)
     assert config["signal"]["corpus"] is None
-    again = train_command.build_experiment(config, tmp_path / "b")
+    again = build_experiment(config, tmp_path / "b")
     assert again.dataset.key == results["dataset"]["key"]
 
 

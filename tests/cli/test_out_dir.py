@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from relrir_torch.models import ProfileRidge, load_model
-from relrir_torch.pipeline.run_files import run_folder
+from relrir_torch.pipeline.job_folders import run_folder
 from tests.scenes import TINY
 
 pytestmark = pytest.mark.usefixtures("unrendered")

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from relrir_torch.cli.config import compose
-from relrir_torch.cli.train import build_experiment
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.experiment import build_experiment
 from relrir_torch.errors import InputError
 from relrir_torch.models import ProfileRidge
 from relrir_torch.pipeline.train import run_experiment

@@ -9,7 +9,8 @@ import pytest
 import soundfile
 import yaml
 
-from relrir_torch.cli.config import build_models, build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_models, build_recipe
 from relrir_torch.data import load_run, write_row
 from relrir_torch.generate import CONSUMER, PAPER_ROOMS, FurnishedRooms, RandomRooms, Recipe
 from relrir_torch.identify import Ipmdf, Ipnlms, Oracle, Wiener

@@ -11,7 +11,8 @@ import pytest
 import wandb
 import yaml
 
-from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_recipe
 from relrir_torch.models import ProfileRidge
 from relrir_torch.report.dashboard import build_workspace
 from tests.scenes import TINY

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from relrir_torch.audio.corpus import SAMPLE_DIR, load_noise
-from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_recipe
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Devices, InaudibleProbe, Noise, WhiteNoise, hardships
 from relrir_torch.generate.pairs import record

@@ -11,7 +11,8 @@ import torch
 from scipy import signal
 
 from relrir_torch.audio.corpus import SAMPLE_DIR, load_noise
-from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_recipe
 from relrir_torch.data import load_run
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Devices, InaudibleProbe, Noise, Speech, WhiteNoise

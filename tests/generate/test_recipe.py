@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_recipe
 from relrir_torch.data import Dataset
 from relrir_torch.errors import InputError
 from relrir_torch.generate import PAPER_ROOMS, Recipe, Speech, WhiteNoise

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_recipe
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Speech
 from relrir_torch.generate.rows import generate_rows

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from relrir_torch.cli.config import build_models, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_models
 from relrir_torch.data import Dataset, write_row
 from relrir_torch.dsp import delay
 from relrir_torch.generate import WhiteNoise

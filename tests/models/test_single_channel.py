@@ -9,7 +9,8 @@ import soundfile
 import torch
 from scipy.signal import resample_poly
 
-from relrir_torch.cli.config import build_models, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_models
 from relrir_torch.data import Dataset
 from relrir_torch.dsp import delay
 from relrir_torch.errors import InputError

@@ -7,13 +7,13 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from relrir_torch.cli.config import compose
-from relrir_torch.cli.train import build_experiment
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.experiment import build_experiment
 from relrir_torch.errors import InputError
 from relrir_torch.models import load_model
 from relrir_torch.pipeline import benchmark
+from relrir_torch.pipeline.job_folders import run_folder
 from relrir_torch.pipeline.named_rooms import named_split
-from relrir_torch.pipeline.run_files import run_folder
 from relrir_torch.pipeline.train import run_experiment
 from tests.pipeline.benchmark.test_benchmark import write_manifest
 

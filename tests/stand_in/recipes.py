@@ -6,7 +6,8 @@ import torch
 
 from relrir_torch.audio.corpus import SAMPLE_DIR
 from relrir_torch.audio.files import write_audio
-from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_recipe
 from relrir_torch.generate import Recipe
 from tests.scenes import RATE, SPACING_M, SPEAKER_M, at_distance, noise, responses
 

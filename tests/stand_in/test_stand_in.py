@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from relrir_torch import randomness
-from relrir_torch.cli.config import CONF_DIR, compose
+from relrir_torch.cli.composing import CONF_DIR, compose
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.dsp import fused_numba
 from relrir_torch.generate import generate_rows

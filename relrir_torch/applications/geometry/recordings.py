@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tqdm import tqdm
-
 from relrir_torch.applications.geometry.locate import MAX_DEVICES, Anchors, Layout, locate_devices
 from relrir_torch.audio.names import name_key
 from relrir_torch.audio.recording import Source, as_recording
 from relrir_torch.errors import InputError, require
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.judge.two_way import two_way_flight
 from relrir_torch.ranging.listening import BandRecording, listen
 from relrir_torch.ranging.path import check_lengths, speed_of_sound_m_s
@@ -83,7 +82,7 @@ def _range_pairs(devices: Sequence[BandRecording]) -> tuple[dict[_NamePair, _Tim
     flights, failures = {}, {}
     # The first device's pairs come first. Their clock offsets give those of all other pairs without a search.
     offsets_s: dict[str, float] = {}
-    for a, b in tqdm(list(itertools.combinations(devices, 2)), "ranging", unit="pair", delay=2, leave=False):
+    for a, b in ProgressBar(list(itertools.combinations(devices, 2)), "ranging", unit="pair", delay=2, leave=False):
         both_known = a.name in offsets_s and b.name in offsets_s
         likely_offset_s = offsets_s[b.name] - offsets_s[a.name] if both_known else None
         try:

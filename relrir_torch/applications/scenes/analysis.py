@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.applications.scenes.changes import STEP_S, WINDOW_S, Change, ChangeDetector
 from relrir_torch.audio.recording import Source
@@ -13,6 +12,7 @@ from relrir_torch.errors import require
 from relrir_torch.features import FEATURE_NAMES
 from relrir_torch.identify import Wiener
 from relrir_torch.identify.clock import Clock
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.align.alignment import align_loudest, common_span
 from relrir_torch.ranging.align.search import search
 from relrir_torch.ranging.clocks import ONE_WAY_CLOCKS, choose_clock
@@ -122,7 +122,9 @@ def _windows(near: BandRecording, far: BandRecording, alignment: Match) -> Itera
         len(common) >= _MIN_DURATION_S * rate_hz, f"the recordings are too short: a scene needs {_MIN_DURATION_S:g} s"
     )
     is_sounding = near.levels_db > np.quantile(near.levels_db, _TYPICAL_LEVEL_QUANTILE) - _PAUSE_DB
-    for stop in tqdm(range(common.start + length, common.stop, step), "scene", unit="step", delay=2, leave=False):
+    for stop in ProgressBar(
+        range(common.start + length, common.stop, step), "scene", unit="step", delay=2, leave=False
+    ):
         start = stop - length
         window_is_sounding = is_sounding[start * LEVELS_PER_S // rate_hz : stop * LEVELS_PER_S // rate_hz]
         span = range(start, stop)

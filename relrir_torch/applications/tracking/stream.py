@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.applications.tracking.grid import RATE_HZ
 from relrir_torch.audio.recording import Recording, Source
 from relrir_torch.dsp import RESAMPLING_MARGIN_S, excerpt, read_resampled
 from relrir_torch.errors import require
 from relrir_torch.pair import check_finite
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.listening import BandRecording, listen_to_pair
 
 _CHUNK_S = 5  # Files are read this much at a time, which bounds the memory and does not change the result.
@@ -41,7 +41,9 @@ def listen_to_audible_pair(
 def as_streams(near: Recording, far: Recording, n_samples: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """At least that many samples of both recordings, in chunks at `RATE_HZ`."""
     chunk = _CHUNK_S * RATE_HZ
-    for start in tqdm(range(0, n_samples, chunk), "tracking", unit="s", unit_scale=_CHUNK_S, delay=5, leave=False):
+    for start in ProgressBar(
+        range(0, n_samples, chunk), "tracking", unit="s", unit_scale=_CHUNK_S, delay=5, leave=False
+    ):
         yield near.read(start, chunk, RATE_HZ), far.read(start, chunk, RATE_HZ)
 
 

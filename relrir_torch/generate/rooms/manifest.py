@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.audio.names import name_key
 from relrir_torch.audio.sofa import SofaIndex, SofaResponse, is_sofa, read_sofa
@@ -26,6 +25,7 @@ from relrir_torch.generate.rooms.response_files import (
 )
 from relrir_torch.generate.rooms.response_store import ResponseStore
 from relrir_torch.mic_array import MicArray
+from relrir_torch.progress import ProgressBar
 from relrir_torch.storage import file_sha256
 
 _OPTIONAL_COLUMNS = ("distance_m", "near_file", "room_volume_m3", "delay_preserved")
@@ -75,7 +75,7 @@ def read_manifest(
     else:
         entries = read_table(manifest, ("file", "room"), _OPTIONAL_COLUMNS + (DIRECTION_COLUMNS if array else ()))
         lines = list(_listed_lines(entries))
-    with tqdm(desc="reading responses", total=len(lines), unit="response", delay=2, leave=False) as bar:
+    with ProgressBar(desc="reading responses", total=len(lines), unit="response", delay=2, leave=False) as bar:
         reader = _Reader(up_to_m, array, bar)
         for line in lines:
             (reader.read_sofa if is_sofa(line.file) else reader.read_sound)(line)
@@ -142,7 +142,7 @@ class _Reader:
 
     up_to_m: float | None
     array: MicArray | None
-    bar: tqdm
+    bar: ProgressBar
     store: ResponseStore = field(default_factory=ResponseStore)
     found: list[Measurement] = field(default_factory=list)
     sofa_volumes: list[tuple[str, float, str]] = field(default_factory=list)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio.clips import N_FOLDS
 from relrir_torch.audio.names import name_key
@@ -19,6 +18,7 @@ from relrir_torch.generate.rooms.base import Room, Scenes, played_rir
 from relrir_torch.generate.rooms.manifest import DIRECTION_COLUMNS, Measurement, read_manifest
 from relrir_torch.generate.rooms.response_store import ResponseStore
 from relrir_torch.mic_array import MicArray
+from relrir_torch.progress import ProgressBar
 from relrir_torch.randomness import Draws
 from relrir_torch.simulate.pose import wrapped_deg
 from relrir_torch.storage import fingerprint
@@ -140,7 +140,7 @@ class MeasuredRooms(Room):
             first = first_with.setdefault(line.content, line)
             if first.room != line.room:
                 return first, line
-        shown = tqdm(lines, "looking for copies", unit="response", delay=2, leave=False)
+        shown = ProgressBar(lines, "looking for copies", unit="response", delay=2, leave=False)
         responses = (self._loaded[1][line.far] for line in shown)
         found = response_copies.copy_across_rooms(responses, [line.room for line in lines])
         return found and (lines[found[0]], lines[found[1]])

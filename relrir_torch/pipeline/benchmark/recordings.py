@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import torch
-from tqdm import tqdm
 
 from relrir_torch.applications.tracking.delay import DEFAULT_RANGE_M
 from relrir_torch.applications.tracking.walk.recorded import HeardWalk, hear_walk
@@ -22,6 +21,7 @@ from relrir_torch.generate.rooms.measured import MeasuredRooms
 from relrir_torch.generate.rooms.real import RealRooms
 from relrir_torch.pipeline.benchmark.sound import DEFAULT_SOUND, Case, cases, record
 from relrir_torch.pipeline.benchmark.walk_sound import WALKS_PER_ROOM, WalkCase, record_walk, walk_cases
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.crossing import Crossing
 from relrir_torch.ranging.estimate import room_path
 from relrir_torch.ranging.judge.one_way import one_way_crossing
@@ -151,7 +151,7 @@ class Recordings:
     ) -> list[Result]:
         if not keys:
             return []
-        bar = tqdm(desc="benchmark", total=len(keys), unit=unit, mininterval=1)
+        bar = ProgressBar(desc="benchmark", total=len(keys), unit=unit, mininterval=1)
 
         def work_on(index: int) -> Result:
             torch.set_num_threads(1)  # each new thread starts with MKL's own default

@@ -11,11 +11,10 @@ import yaml
 from relrir_torch.errors import InputError
 from relrir_torch.metrics import errors_pct
 from relrir_torch.pipeline.comparison.statistics import Sample
-from relrir_torch.pipeline.run_files import RESULTS_VERSION
 from relrir_torch.report.comparison import Scene
 from relrir_torch.report.headline import headline_key
 from relrir_torch.rows import Rows, take
-from relrir_torch.storage import read_json
+from relrir_torch.storage import RESULTS_VERSION, read_json
 
 _WHOLE_COLUMNS = ("row", "run", "fold", "clip")
 _SAME_PLACE_M = 1e-4  # A CPU and a GPU round a position differently.

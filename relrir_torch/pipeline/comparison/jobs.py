@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from relrir_torch.errors import InputError
 from relrir_torch.pipeline.comparison.benchmarks import merged
@@ -15,6 +14,7 @@ from relrir_torch.pipeline.comparison.finished_run import FinishedRun
 from relrir_torch.pipeline.comparison.settings import differing_settings
 from relrir_torch.pipeline.comparison.statistics import Sample, confidence_interval, p_values_against_best
 from relrir_torch.pipeline.results import caveats
+from relrir_torch.progress import ProgressBar
 from relrir_torch.report.comparison import FIRST_MODEL, NPM, ComparedJob, Comparison, Scene, Score
 from relrir_torch.report.headline import headline
 
@@ -39,7 +39,7 @@ class _RowSet:
 
 def compare_jobs(jobs: Sequence[Job]) -> Comparison:
     """Score the jobs of each room, signal and target on the rows that they share, and test each against the best."""
-    progress = tqdm(jobs, "comparing", unit="job", delay=2, leave=False)
+    progress = ProgressBar(jobs, "comparing", unit="job", delay=2, leave=False)
     runs = {job.name: FinishedRun.read(job.folder) for job in progress if not job.failure}
     try:
         lines = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from relrir_torch.errors import require
 from relrir_torch.pipeline.comparison.jobs import Job, compare_jobs
-from relrir_torch.pipeline.run_files import COMPARISON_FILES, comparison_folder
+from relrir_torch.pipeline.job_folders import COMPARISON_FILES, comparison_folder
 from relrir_torch.pipeline.run_folder import holding
 from relrir_torch.pipeline.sweep import sweep_jobs
 from relrir_torch.report.benchmark import benchmark_latex

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from relrir_torch.audio.clips import VoicedClips
 from relrir_torch.data.dataset import Dataset
@@ -23,6 +22,7 @@ from relrir_torch.identify import Ipnlms, Oracle, gcc_phat_distance_m
 from relrir_torch.identify.gcc_phat import FRAME_S
 from relrir_torch.metrics import relative_error_pct
 from relrir_torch.pair import MicPair
+from relrir_torch.progress import ProgressBar
 from relrir_torch.randomness import Draws
 
 N_POSITIONS = 200  # Each case has this many positions, which fix a correlation to within about 0.07.
@@ -122,7 +122,9 @@ def _srr_correlation(device: torch.device, seed: int) -> dict[str, dict[str, flo
 def _gcc_phat_error(signal: Signal, wide: Signal, device: torch.device, seed: int) -> dict[str, dict[str, float]]:
     """How GCC-PHAT's error depends on the walls, the sample rate and the frames' taper. `wide` is at 48 kHz."""
     table: dict[str, dict[str, float]] = {}
-    for name, room in tqdm(PAPER_ROOMS.items(), desc=f"GCC-PHAT variants, {signal.name}", unit="room", leave=False):
+    for name, room in ProgressBar(
+        PAPER_ROOMS.items(), desc=f"GCC-PHAT variants, {signal.name}", unit="room", leave=False
+    ):
         wall_cases = _wall_cases(room)
         *_, positive_sabine = wall_cases.values()
         cases = {case: (walls, signal, False) for case, walls in wall_cases.items()} | {

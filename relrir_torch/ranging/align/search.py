@@ -16,8 +16,8 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import ifft, rfft
 from scipy.ndimage import maximum_filter1d
-from tqdm import tqdm
 
+from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.listening import FOCUS_WIDTH_HZ, LEVELS_PER_S, MIN_DURATION_S, BandRecording
 from relrir_torch.ranging.refusals import Conclusive, NoMatch, Unrelated, unrelated
 
@@ -178,7 +178,7 @@ def _distant_candidates(near: BandRecording, far: BandRecording) -> Iterator[Lag
         for start in range(0, len(near), MAX_EXCERPT_SAMPLES)
         for far_s in np.arange(0, far.duration_s, MAX_OFFSET_S)
     ]
-    for window, far_s in tqdm(parts, "searching", delay=2, leave=False):
+    for window, far_s in ProgressBar(parts, "searching", delay=2, leave=False):
         start_s, stop_s = window.start / near.rate_hz, window.stop / near.rate_hz
         earliest_s, latest_s = far_s - stop_s, min(far_s + MAX_OFFSET_S, far.duration_s) - start_s
         if max(-earliest_s, latest_s) > MAX_OFFSET_S + _SEARCH_MARGIN_S:

@@ -8,7 +8,8 @@ import rir_generator
 import torch
 from scipy import signal
 
-from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_recipe
 from relrir_torch.errors import InputError
 from relrir_torch.generate import (
     RIR_LEAD_TAPS,

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from relrir_torch.cli.config import build_recipe, compose
+from relrir_torch.cli.composing import compose
+from relrir_torch.cli.config import build_recipe
 from relrir_torch.data.feature_table import read_feature_table
 from relrir_torch.generate import generate_rows
 
