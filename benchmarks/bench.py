@@ -48,7 +48,7 @@ def main(words: Sequence[str] | None = None) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     parser.add_argument("--out", type=Path, help="a JSON file for the results, rewritten after each")
     parser.add_argument("--speech", type=Path, help="a folder of speech to use instead of the built-in sample")
-    parser.add_argument("--baseline", type=Path, help="another checkout, whose rows are timed beside ours")
+    parser.add_argument("--baseline", type=Path, help="another checkout, which is timed beside ours")
     arguments = parser.parse_args(words)
     with one_line_errors(), tempfile.TemporaryDirectory() as scratch:
         device = resolve_device(arguments.device)

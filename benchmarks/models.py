@@ -98,7 +98,6 @@ class _Contender:
     baseline_text: str
 
 
-_TRAINING_LIBRARIES = ("pytorch_lightning", "tqdm")
 _BARE_LOOP_TEXT = "the same network and number of steps in a bare torch loop"
 CONTENDERS = {
     "xgboost": _Contender(
@@ -107,8 +106,8 @@ CONTENDERS = {
         _bare_xgboost,
         "xgboost.train at the chosen one of six grid points",
     ),
-    "dnn": _Contender(lambda models: models.DenseNetwork(), _TRAINING_LIBRARIES, _bare_dnn, _BARE_LOOP_TEXT),
-    "rirnet": _Contender(lambda models: models.RirNet(), _TRAINING_LIBRARIES, _bare_rirnet, _BARE_LOOP_TEXT),
+    "dnn": _Contender(lambda models: models.DenseNetwork(), (), _bare_dnn, _BARE_LOOP_TEXT),
+    "rirnet": _Contender(lambda models: models.RirNet(), ("pytorch_lightning",), _bare_rirnet, _BARE_LOOP_TEXT),
     "nearest": _Contender(
         lambda models: models.NearestNeighbour(), (), _bare_nearest, "torch.cdist from validation to training openings"
     ),
@@ -170,8 +169,8 @@ def measure(
     rows = functools.cache(functools.partial(labelled_rows, GROWTH * small_rows, device, seed))
     installed = _installed_libraries()
     for name, contender in CONTENDERS.items():
-        # The models' package itself needs safetensors, so it too is imported late.
-        missing = [each for each in ("safetensors", *contender.libraries) if each not in installed]
+        # The models' package itself needs safetensors and tqdm, so it too is imported late.
+        missing = [each for each in ("safetensors", "tqdm", *contender.libraries) if each not in installed]
         if missing:
             yield f"fit_{name}", {"skipped": f"not installed: {', '.join(missing)}"}
         else:

@@ -21,7 +21,7 @@ class Setting:
     Attributes:
         scratch: A folder for the prepared corpus.
         speech: A folder of speech, instead of the built-in sample.
-        baseline: Another checkout, for the suite `against`.
+        baseline: Another checkout, for the suites `against` and `whole_jobs`.
     """
 
     device: torch.device
@@ -100,6 +100,13 @@ def _against(setting: Setting) -> Results:
     return against.measure(Path(str(setting.baseline)))
 
 
+def _whole_jobs(setting: Setting) -> Results:
+    from benchmarks import whole_jobs
+
+    require(setting.baseline, "the suite 'whole_jobs' needs --baseline FOLDER")
+    return whole_jobs.measure(Path(str(setting.baseline)))
+
+
 SUITES: dict[str, Callable[[Setting], Results]] = {
     "kernel": _kernel,
     "paper": _paper,
@@ -111,6 +118,7 @@ SUITES: dict[str, Callable[[Setting], Results]] = {
     "compiled": _compiled,
     "commands": _commands,
     "against": _against,
+    "whole_jobs": _whole_jobs,
 }
 # The headline comes first. The paper's 30,000 positions take too long on a CPU, and the commands use no GPU.
 DEFAULT_SUITES = {

@@ -55,8 +55,9 @@ class SweepWatcher(SweepHolder):
         with one_line_errors():
             _check_storage(OmegaConf.select(config, "hydra.sweeper.storage"))
             _check_one_target(config)
-            start_sweep(folder, checked("force", config.force, bool))
-        at_end.get().enter_context(_summary_at_end(folder, config.sweep_id, _planned_jobs(config)))
+            planned = _planned_jobs(config)
+            start_sweep(folder, checked("force", config.force, bool), planned)
+        at_end.get().enter_context(_summary_at_end(folder, config.sweep_id, planned))
         if is_search(config.hydra):
             at_end.get().enter_context(_best_trial_at_end(folder, config.sweep_id))
 

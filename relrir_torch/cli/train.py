@@ -17,6 +17,7 @@ from relrir_torch.cli.sweep import SweepJob
 from relrir_torch.errors import require
 from relrir_torch.pipeline.job_folders import run_folder
 from relrir_torch.pipeline.run_folder import holding
+from relrir_torch.pipeline.sweep import planned_jobs
 from relrir_torch.report.headline import validation_key
 from relrir_torch.report.wandb import Wandb, check_login, tracked
 
@@ -40,6 +41,7 @@ def train(composed: DictConfig) -> float | None:
     That is None if nothing is fitted, and infinite if a sweep's job fails, so that a search looks elsewhere.
     """
     with lasting_imports():
+        from relrir_torch.cli.companions import companion_datasets
         from relrir_torch.cli.config import build
         from relrir_torch.cli.experiment import build_experiment
         from relrir_torch.pipeline.results import results_text
@@ -64,12 +66,13 @@ def train(composed: DictConfig) -> float | None:
         if job and (results := job.skip_or_start(experiment)):
             print(f"Job {out_dir.name} has already finished, and is skipped.")
             return _objective(results)
+        companions = companion_datasets(overrides, planned_jobs(job.sweep), out_dir) if job else ()
         with ExitStack() as held:
             if logger:  # W&B writes into the folder before the job does.
                 held.enter_context(holding(out_dir))
                 run_folder(out_dir).check(experiment.file_names(), experiment.force)
             with tracking() as run, job_gpu(config):
-                results = run_experiment(experiment, run)
+                results = run_experiment(experiment, run, companions)
         print_text(f"\n{results_text(results)}\n\nWritten to {out_dir}")
         return _objective(results)
     return math.inf

@@ -1,15 +1,18 @@
 """Making shards under one lock file each, so that runs which share a cache share the work."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
 from relrir_torch.data.shards import SHARD_ROWS, ShardFolder, shard_rows, write_shard
 from relrir_torch.device.threads import map_rows, serial_torch
+from relrir_torch.errors import InputError
 from relrir_torch.generate.batching import GPU_BATCHES_IN_FLIGHT, is_out_of_memory
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.rows import generate_rows
@@ -17,38 +20,66 @@ from relrir_torch.progress import ProgressBar
 from relrir_torch.rows import Rows, join_rows
 
 
+@dataclass(frozen=True, eq=False)
+class Order:
+    """The folders that a recipe's rows are wanted in. The first holds the locks."""
+
+    recipe: Recipe
+    folders: Sequence[ShardFolder]
+
+
+@dataclass
+class _Work:
+    """The folders of an order that lack each of some shards, and the batches of their rows that are made so far."""
+
+    order: Order
+    lacking: dict[int, list[ShardFolder]]
+    batches: list[Rows] = field(default_factory=list)
+
+    @classmethod
+    def left(cls, order: Order, shards: Iterable[int]) -> "_Work":
+        lacking = {shard: [folder for folder in order.folders if not folder.holds(shard)] for shard in shards}
+        return cls(order, {shard: folders for shard, folders in lacking.items() if folders})
+
+    @property
+    def columns(self) -> list[str]:
+        names = (name for folders in self.lacking.values() for folder in folders for name in folder.columns)
+        return list(dict.fromkeys(names))
+
+
 class ShardBuilder:
     """Fills a data set's folders. One pass over a shard's rows serves every folder that lacks it.
 
     Args:
-        folders: The first holds the locks.
         batch_rows: The rows to make at once. It halves when memory runs out.
         on_rows: Is given each batch as it is made.
         before_writing: Raises if the rows that were just made must not be stored.
+        companions: Their recipes differ only in the estimator. Where they lack the same shards, and nobody else is
+            making them, they get theirs from the same sound.
     """
 
     def __init__(
         self,
-        recipe: Recipe,
-        folders: Sequence[ShardFolder],
+        order: Order,
         device: torch.device,
         batch_rows: int,
         bar: ProgressBar,
         on_rows: Callable[[Rows], object],
         before_writing: Callable[[], None],
+        companions: Sequence[Order] = (),
     ) -> None:
-        self.recipe, self.folders, self.device, self.batch_rows = recipe, folders, device, batch_rows
+        self.order, self.companions, self.device, self.batch_rows = order, companions, device, batch_rows
         self.bar, self.on_rows, self.before_writing = bar, on_rows, before_writing
-        self.made_on = f"{device} ({recipe.estimator.backend_name(device, recipe.n_taps)})"
         self.stop = threading.Event()
         self.made: list[Path] = []
+        self._failed: set[Order] = set()
 
     def build(self, shards: list[int]) -> list[Path]:
         """See that these shards exist. Returns the files that this run made, and no other."""
         with serial_torch() as n_threads:
             if self.device.type == "cuda" and len(shards) * SHARD_ROWS > self.batch_rows:
                 # torch loads some CUDA libraries at their first use, which fails if two threads get there at once.
-                generate_rows(self.recipe, shard_rows(shards[0])[:1], self.device)
+                generate_rows(self.order.recipe, shard_rows(shards[0])[:1], self.device)
             # First what nobody else is making; then wait for the rest, and make it if they died.
             for wait in (False, True):
                 size = max(self.batch_rows // SHARD_ROWS, 1)
@@ -66,39 +97,59 @@ class ShardBuilder:
         """Returns the shards that another run holds."""
         torch.set_num_threads(1)  # each new thread starts with MKL's own default
         with ExitStack() as locks:
-            held = [shard for shard in shards if self._lock(shard, locks, wait)]
-            lacking = {shard: [folder for folder in self.folders if not folder.holds(shard)] for shard in held}
-            todo = {shard: folders for shard, folders in lacking.items() if folders}
-            columns = dict.fromkeys(name for folders in todo.values() for each in folders for name in each.columns)
-            self.bar.update((len(held) - len(todo)) * SHARD_ROWS)
-            indices = [row for shard in todo for row in shard_rows(shard)]
-            parts = []
+            held = [shard for shard in shards if self._lock(self.order, shard, locks, wait)]
+            own = _Work.left(self.order, held)
+            self.bar.update((len(held) - len(own.lacking)) * SHARD_ROWS)
+            others = self._companions_work(list(own.lacking), locks) if own.lacking else []
+            indices = [row for shard in own.lacking for row in shard_rows(shard)]
             while indices and not self.stop.is_set():
-                if rows := self._generate(indices[: self.batch_rows], list(columns)):
-                    parts.append(rows)
-                    self.bar.update(len(rows["row"]))
-                    self.on_rows(rows)
-                    indices = indices[len(rows["row"]) :]
-            if todo and not indices:
+                if n_made := self._add_batch(indices[: self.batch_rows], own, others):
+                    self.bar.update(n_made)
+                    self.on_rows(own.batches[-1])
+                    indices = indices[n_made:]
+            if own.lacking and not indices:
                 self.before_writing()
-                self._write(todo, join_rows(parts))
+                self.made += self._write(own)
+                for work in others:
+                    if work.order not in self._failed:
+                        self._write(work)
         return [shard for shard in shards if shard not in held]
 
-    def _generate(self, indices: list[int], columns: list[str]) -> Rows | None:
-        """These rows, or None after halving the batch because they did not fit in memory."""
+    def _companions_work(self, shards: list[int], locks: ExitStack) -> list[_Work]:
+        """Their locks are never waited for, so two runs cannot wait for each other."""
+        held = (each for each in self.companions if all(self._lock(each, shard, locks, False) for shard in shards))
+        return [work for order in held if list((work := _Work.left(order, shards)).lacking) == shards]
+
+    def _add_batch(self, indices: list[int], own: _Work, others: list[_Work]) -> int:
+        """Returns how many rows were made. That is none after halving the batch, because they did not fit in memory."""
         try:
-            return generate_rows(self.recipe, indices, self.device, columns)
+            batches = self._generate(indices, own, others)
         except RuntimeError as error:
             if len(indices) == 1 or not is_out_of_memory(error):
                 raise
+        else:
+            for work, batch in batches:
+                work.batches.append(batch)
+            return len(indices)
         self.batch_rows = min(self.batch_rows, len(indices) // 2)
         if self.device.type == "cuda":
             # cuFFT allocates outside torch's pool, so what the failed batch held must go back to the driver.
             torch.cuda.empty_cache()
-        return None
+        return 0
 
-    def _lock(self, shard: int, locks: ExitStack, wait: bool) -> bool:
-        lock = FileLock(self.folders[0].folder / "locks" / f"{shard:05d}")
+    def _generate(self, indices: list[int], own: _Work, others: list[_Work]) -> list[tuple[_Work, Rows]]:
+        sound: dict[str, Any] = {}
+        batches = [(own, generate_rows(own.order.recipe, indices, self.device, own.columns, sound))]
+        for work in others:
+            try:
+                if work.order not in self._failed:
+                    batches.append((work, generate_rows(work.order.recipe, indices, self.device, work.columns, sound)))
+            except InputError:  # Its own job will meet the fault again, and report it.
+                self._failed.add(work.order)
+        return batches
+
+    def _lock(self, order: Order, shard: int, locks: ExitStack, wait: bool) -> bool:
+        lock = FileLock(order.folders[0].folder / "locks" / f"{shard:05d}")
         while not self.stop.is_set():
             try:
                 locks.enter_context(lock.acquire(timeout=1 if wait else 0))
@@ -108,9 +159,11 @@ class ShardBuilder:
                     break
         return False
 
-    def _write(self, todo: dict[int, list[ShardFolder]], rows: Rows) -> None:
-        for place, (shard, folders) in enumerate(todo.items()):
+    def _write(self, work: _Work) -> list[Path]:
+        recipe, rows = work.order.recipe, join_rows(work.batches)
+        made_on = f"{self.device} ({recipe.estimator.backend_name(self.device, recipe.n_taps)})"
+        for place, (shard, folders) in enumerate(work.lacking.items()):
             for each in folders:
                 own = {name: rows[name][place * SHARD_ROWS :][:SHARD_ROWS] for name in each.columns}
-                write_shard(each.path(shard), own, each.folder.name, self.made_on)
-                self.made.append(each.path(shard))
+                write_shard(each.path(shard), own, each.folder.name, made_on)
+        return [each.path(shard) for shard, folders in work.lacking.items() for each in folders]

@@ -6,13 +6,13 @@ import logging
 import shutil
 import sys
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from relrir_torch.data.builder import ShardBuilder
+from relrir_torch.data.builder import Order, ShardBuilder
 from relrir_torch.data.first_rows import first_rows_hashes
 from relrir_torch.data.shards import FORMAT_VERSION, SHARD_ROWS, ShardFolder, shard_rows
 from relrir_torch.features.column import Column, Storage, all_needs
@@ -28,6 +28,7 @@ from relrir_torch.storage.key import Key
 
 # Is given the rows that are done, the rows that are needed, and the batch that was just made.
 Progress = Callable[[int, int, Rows], object]
+Wish = tuple["RowCache", Collection[str]]  # a recipe's cache, and the columns that are wanted of it
 log = logging.getLogger(__name__)
 
 
@@ -102,17 +103,23 @@ class RowCache:
         columns: Collection[str],
         device: torch.device | str,
         progress: Progress,
+        companions: Iterable[Wish] = (),
     ) -> int:
         """See that these shards of the data set `rows` hold the standard columns and the named ones.
+
+        Args:
+            companions: See `Dataset.generate`.
 
         Returns:
             How many shards of the standard columns this run made.
         """
-        folders = list(dict.fromkeys([self.standard, *map(self.folder_of, columns)]))
+        folders = self._folders(columns)
         missing = [shard for shard in shards if not all(folder.holds(shard) for folder in folders)]
         title = f"{self.recipe.room.name}, {self.recipe.signal.name}"
         try:
-            made = set(self._make(folders, missing, len(shards), device, title, progress) if missing else ())
+            made = set(
+                self._make(folders, missing, len(shards), device, title, progress, companions) if missing else ()
+            )
         except _Edited:  # Rows from before and after the edit must not mix, so all are made again, for this once.
             return self.fill(rows, shards, columns, device, progress)
 
@@ -131,6 +138,7 @@ class RowCache:
         device: torch.device | str,
         title: str,
         progress: Progress,
+        companions: Iterable[Wish],
     ) -> list[Path]:
         """Make the `missing` ones of `n_shards`. Returns the files that no other run made meanwhile."""
         chosen = self.recipe.estimator.choose_device(device, self.recipe.n_taps)
@@ -143,8 +151,11 @@ class RowCache:
             for shard in missing:
                 if folder.path(shard).exists() and not folder.holds(shard):
                     log.warning("%s is damaged and will be rebuilt", folder.path(shard))
-        write_json(folders[0].folder / "recipe.json", self.key.settings, FORMAT_VERSION)
-        batch_rows = cpu_batch_rows(self.recipe) if chosen.type == "cpu" else gpu_batch_rows(self.recipe, chosen)
+        own, *others = self._orders(folders, companions, device)
+        recipes = [order.recipe for order in (own, *others)]
+        batch_rows = min(
+            cpu_batch_rows(each) if chosen.type == "cpu" else gpu_batch_rows(each, chosen) for each in recipes
+        )
         done, total = (n_shards - len(missing)) * SHARD_ROWS, n_shards * SHARD_ROWS
         batch_sizes: list[int] = []
 
@@ -153,11 +164,34 @@ class RowCache:
             progress(done + sum(batch_sizes), total, batch)
 
         with ProgressBar(desc=title, total=total, initial=done, unit="row", smoothing=0, mininterval=1) as bar:
-            made = ShardBuilder(self.recipe, folders, chosen, batch_rows, bar, on_rows, self._check_files).build(
-                missing
-            )
+            made = ShardBuilder(own, chosen, batch_rows, bar, on_rows, self._check_files, others).build(missing)
         self._check_first_rows(made)
         return made
+
+    def _orders(
+        self, folders: list[ShardFolder], companions: Iterable[Wish], device: torch.device | str
+    ) -> list[Order]:
+        """Its own order, and then one for each other recipe that can share its sound. Each folder gets its recipe."""
+        wanted = {self.standard: (self, list(folders))}
+        for cache, columns in companions if self._is_plain else ():
+            if cache._is_plain and cache._sound(device) == self._sound(device):
+                wanted.setdefault(cache.standard, (cache, []))[1].extend(cache._folders(columns))
+        for standard, (cache, _) in wanted.items():
+            write_json(standard.folder / "recipe.json", cache.key.settings, FORMAT_VERSION)
+        return [Order(cache.recipe, list(dict.fromkeys(each))) for cache, each in wanted.values()]
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether its rows are simulated by this package alone. Users' code may alter the sound that it is given."""
+        return self.recipe.is_simulated and not (self.recipe.features or self.key.has_own_code or self.key.obstacle)
+
+    def _sound(self, device: torch.device | str) -> tuple[dict[str, Any], torch.device]:
+        """All that its sound depends on, and where that is simulated."""
+        settings = {name: value for name, value in self.key.settings.items() if name != "estimator"}
+        return settings, self.recipe.estimator.choose_device(device, self.recipe.n_taps)
+
+    def _folders(self, columns: Collection[str]) -> list[ShardFolder]:
+        return list(dict.fromkeys([self.standard, *map(self.folder_of, columns)]))
 
     def _check_files(self) -> None:
         for key in self.keys:

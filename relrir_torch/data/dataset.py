@@ -3,14 +3,14 @@
 import functools
 import math
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from relrir_torch.data.cache import Progress, RowCache
+from relrir_torch.data.cache import Progress, RowCache, Wish
 from relrir_torch.data.shards import SHARD_ROWS, ShardFolder, StoredColumn, read_shard
 from relrir_torch.data.simulated import require_same_rows, simulated_columns
 from relrir_torch.errors import require
@@ -103,8 +103,14 @@ class Dataset(torch.utils.data.Dataset):
         part: int = 0,
         n_parts: int = 1,
         progress: Progress = lambda done, total, batch: None,
+        companions: Iterable["Dataset"] = (),
     ) -> int:
         """Make the missing shards, or every `n_parts`-th one from `part` on.
+
+        Args:
+            companions: Data sets that will be needed later. Those that differ from this one only in the estimator or
+                in their columns get the same shards from the sound that is simulated now. They are looked at only if
+                any rows are missing.
 
         Returns:
             The rows that were new to the cache. Rows that only gained a column do not count.
@@ -112,7 +118,8 @@ class Dataset(torch.utils.data.Dataset):
         require(0 <= part < n_parts, f"part must be 0 to n_parts - 1, got {part} of {n_parts}")
         self.cache, self._device = RowCache(self.recipe, self.cache_dir), device
         vars(self).pop("_items", None)
-        return SHARD_ROWS * self._fill(self.shards[part::n_parts], self.columns, progress)
+        wishes = ((each.cache, each.columns) for each in companions)
+        return SHARD_ROWS * self._fill(self.shards[part::n_parts], self.columns, progress, wishes)
 
     def ensure(self, columns: Collection[str], device: torch.device | str | None = None) -> None:
         """See that the cache holds these columns. By default they are made on the device that `generate` last used."""
@@ -120,8 +127,8 @@ class Dataset(torch.utils.data.Dataset):
         if not self._complete >= {self.cache.standard, *map(self.cache.folder_of, columns)}:
             self._fill(self.shards, columns, lambda done, total, batch: None)
 
-    def _fill(self, shards: range, columns: Collection[str], progress: Progress) -> int:
-        n_made = self.cache.fill(range(self.skip, self.n_positions), shards, columns, self._device, progress)
+    def _fill(self, shards: range, columns: Collection[str], progress: Progress, wishes: Iterable[Wish] = ()) -> int:
+        n_made = self.cache.fill(range(self.skip, self.n_positions), shards, columns, self._device, progress, wishes)
         if shards == self.shards:
             self._complete |= {self.cache.standard, *map(self.cache.folder_of, columns)}
         return n_made

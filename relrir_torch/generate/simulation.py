@@ -61,6 +61,8 @@ def _first_arrival_m(paths: Paths, alignment: _Alignment, heard: SimulatedPairs)
     return paths.pair.by_row(distance_m.flatten())
 
 
+# These steps come before the estimator, and read none of its settings.
+SOUND_STEPS = ("scenes", "heard", "timed_pair", "alignment")
 SIMULATED = {
     "draws": Column(lambda recipe, row: Draws(recipe.seed, row)),
     "fold": Column(lambda recipe, row: recipe.room.folds(row)),

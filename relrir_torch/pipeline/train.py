@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -31,12 +32,15 @@ from relrir_torch.storage import RESULTS_VERSION, write_json, write_text
 _TRIAL_ROWS = 2
 
 
-def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, Any]:
+def run_experiment(experiment: Experiment, wandb_run: Any = None, companions: Iterable[Dataset] = ()) -> dict[str, Any]:
     """Do the job, fill `out_dir`, and return what `results.json` holds.
 
     An earlier run in `out_dir` is replaced whole. If the job is stopped, the folder holds its configuration, the
     models fitted so far and the networks' checkpoints, but no `results.json`. The same job then resumes from those.
     The benchmark runs after all else is written, so if it fails, `results.json` lacks only its figures.
+
+    Args:
+        companions: Later jobs' data sets, which may share its sound; see `Dataset.generate`.
 
     Raises:
         InputError: Another job is running in `out_dir`, files that no job wrote are in the way, or the benchmark
@@ -44,17 +48,19 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None) -> dict[str, A
     """
     _try_out_networks(experiment)
     with holding(experiment.out_dir):
-        return _run(experiment, wandb_run)
+        return _run(experiment, wandb_run, companions)
 
 
-def _run(experiment: Experiment, wandb_run: Any) -> dict[str, Any]:
+def _run(experiment: Experiment, wandb_run: Any, companions: Iterable[Dataset]) -> dict[str, Any]:
     recipe, dataset, device = experiment.data_recipe, experiment.dataset, resolve_device(experiment.device)
     folder = _start_folder(experiment, dataset)
     if wandb_run and experiment.config:
         log_config(wandb_run, experiment.config)
 
     started = time.perf_counter()
-    n_generated = dataset.generate(experiment.generation_device(), progress=generation_log(wandb_run))
+    n_generated = dataset.generate(
+        experiment.generation_device(), progress=generation_log(wandb_run), companions=companions
+    )
     generated = time.perf_counter()
     rows = dataset.load([*dataset.columns, domain.COLUMN, "room_id", "clips", "made_on"])
     if "npm_db" in rows:  # An array has one for each microphone.

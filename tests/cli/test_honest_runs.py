@@ -13,8 +13,8 @@ import torch
 import yaml
 
 from relrir_torch.cli import train as train_command
-from relrir_torch.cli.experiment import build_experiment
 from relrir_torch.cli.command_line import quoted_where_needed
+from relrir_torch.cli.experiment import build_experiment
 from relrir_torch.errors import InputError
 from relrir_torch.generate import Devices, RandomRooms, Speech, WhiteNoise
 from relrir_torch.generate.rooms.measured import MeasuredRooms

@@ -104,13 +104,15 @@ def test_a_ledger_cannot_name_files_outside_its_folder(tmp_path):
 
 SIGNALLED = """
 import os, sys
-from relrir_torch.training import lightning
-step = lightning.LossTask.training_step
-def signalled(self, batch):
-    if os.path.exists(sys.argv[-1].partition("=")[2] + "/0/results.json") or "-m" not in sys.argv:
-        os.kill(os.getpid(), {})
-    return step(self, batch)
-lightning.LossTask.training_step = signalled
+from relrir_torch.training import lightning, stack
+def signalled(step):
+    def signalled_step(*arguments):
+        if os.path.exists(sys.argv[-1].partition("=")[2] + "/0/results.json") or "-m" not in sys.argv:
+            os.kill(os.getpid(), {})
+        return step(*arguments)
+    return signalled_step
+lightning.LossTask.training_step = signalled(lightning.LossTask.training_step)
+stack._square_errors = signalled(stack._square_errors)
 """
 
 
@@ -119,10 +121,11 @@ def run_script(python, folder, code, *words):
     return python(folder / "script.py", *words, f"out_dir={folder / 'out'}", cwd=ROOT)
 
 
+@pytest.mark.parametrize("epochs", ["model.dnn.max_epochs=2", "trainer.max_epochs=2"], ids=["stack", "lightning"])
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
-def test_a_sweep_stopped_in_training_fails_keeps_its_work_and_lists_the_rest(python, tmp_path, number, status):
+def test_a_sweep_stopped_in_training_fails_keeps_its_work_and_lists_the_rest(python, tmp_path, number, status, epochs):
     code = SIGNALLED.format(int(number)) + "from relrir_torch.cli.train import main; main()"
-    run = run_script(python, tmp_path, code, "-m", *SCENE, "model=[ridge,dnn]", "model.dnn.max_epochs=2", "seed=0,1,2")
+    run = run_script(python, tmp_path, code, "-m", *SCENE, "model=[ridge,dnn]", epochs, "seed=0,1,2")
     assert run.returncode == status and "Traceback" not in run.stderr, run.stderr
     jobs = list(csv.DictReader((tmp_path / "out/comparison.csv").read_text().splitlines()))
     assert [(job["seed"], job["failure"]) for job in jobs] == [
@@ -138,7 +141,8 @@ def test_a_sweep_stopped_in_training_fails_keeps_its_work_and_lists_the_rest(pyt
 def test_sigterm_in_training_ends_a_python_program_with_its_status(python, tmp_path):
     code = SIGNALLED.format(int(signal.SIGTERM)) + (
         "import numpy as np; from relrir_torch.models import DenseNetwork\n"
+        "from relrir_torch.training.run import TrainingRun\n"
         "rows = {name: np.arange(1.0, 41) for name in (*DenseNetwork().features, 'distance_m')}\n"
-        "DenseNetwork().fit(rows, rows)"
+        "DenseNetwork(run=TrainingRun(trainer={'max_epochs': 9})).fit(rows, rows)"
     )
     assert run_script(python, tmp_path, code).returncode == 143

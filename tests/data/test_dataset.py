@@ -92,11 +92,11 @@ def test_damaged_shards_are_rebuilt(tmp_path, whole):
 def test_large_batches_span_shards_and_shrink_when_memory_runs_out(tmp_path, whole, monkeypatch, failure):
     generate_rows, sizes = builder.generate_rows, []
 
-    def cramped(recipe, rows, device, columns=None):
+    def cramped(recipe, rows, *more):
         sizes.append(len(rows))
         if len(rows) > 80:
             raise failure
-        return generate_rows(recipe, rows, device, columns)
+        return generate_rows(recipe, rows, *more)
 
     monkeypatch.setattr(cache, "cpu_batch_rows", lambda recipe: 150)
     monkeypatch.setattr(builder, "generate_rows", cramped)
@@ -108,7 +108,7 @@ def test_large_batches_span_shards_and_shrink_when_memory_runs_out(tmp_path, who
 def test_other_errors_and_a_single_row_that_does_not_fit_are_raised(tmp_path, monkeypatch, message, n_tries):
     sizes = []
 
-    def failing(recipe, rows, device, columns=None):
+    def failing(recipe, rows, *more):
         sizes.append(len(rows))
         raise RuntimeError(message)
 
@@ -205,13 +205,12 @@ def test_a_gpus_first_row_is_made_before_its_threads_start(tmp_path, monkeypatch
     """torch loads its CUDA linear algebra at the first use, and fails if two threads get there together."""
     generate_rows, calls = builder.generate_rows, []
 
-    def on_cpu(recipe, rows, device, columns=None):
+    def on_cpu(recipe, rows, *more):
         calls.append((len(rows), threading.current_thread() is threading.main_thread()))
         return generate_rows(recipe, rows)
 
     monkeypatch.setattr(builder, "generate_rows", on_cpu)
     folder = ShardFolder(tmp_path, ("row",))
-    made = builder.ShardBuilder(tiny_recipe(), [folder], torch.device("cuda"), 50, tqdm(disable=True), len, list).build(
-        [0, 1]
-    )
+    order = builder.Order(tiny_recipe(), [folder])
+    made = builder.ShardBuilder(order, torch.device("cuda"), 50, tqdm(disable=True), len, list).build([0, 1])
     assert sorted(made) == [folder.path(0), folder.path(1)] and calls == [(1, True), (50, False), (50, False)]

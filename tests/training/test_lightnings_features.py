@@ -59,7 +59,8 @@ def test_averaged_weights_are_the_ones_that_are_kept(model, averaging):
 @pytest.mark.parametrize("model", [DENSE, LIGHTNING], ids=["plain", "lightning"])
 def test_before_a_late_average_starts_the_trained_weights_count(model):
     late = fit(model, trainer={"callbacks": [EMAWeightAveraging(decay=0.9, update_starting_at_step=15)]})
-    never, plain = fit(model, trainer={"callbacks": [EMAWeightAveraging(update_starting_at_step=99)]}), fit(model)
+    never = fit(model, trainer={"callbacks": [EMAWeightAveraging(update_starting_at_step=99)]})
+    plain = fit(model, trainer={"callbacks": []})
     torch.testing.assert_close(never.weights, plain.weights)
     curve, plain_curve = late.fitted.report["curve"], plain.fitted.report["curve"]
     assert curve[:3] == plain_curve[:3] and curve[3] != plain_curve[3]  # An epoch has five steps.

@@ -66,7 +66,7 @@ def test_a_callback_can_watch_the_validation_loss_of_a_module_that_has_no_valida
     ],
 )
 def test_a_stopped_training_resumes_to_the_same_weights(folds, tmp_path, monkeypatch, capsys, model, epoch):
-    whole = model.fit(*folds)
+    whole = replace(model, run=TrainingRun(trainer={"callbacks": []})).fit(*folds)
     resumable = replace(model, run=TrainingRun(checkpoint=tmp_path / "a.ckpt", trainer={"callbacks": [StopAt(epoch)]}))
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="stopped"):
         patch.setenv("STOP", "1")
