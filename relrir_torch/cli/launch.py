@@ -114,6 +114,16 @@ def _explained() -> Iterator[None]:
         if not str(error).startswith("Config group override"):  # the one fault that Hydra has no class for
             raise
         raise InputError(f"{_explain(error)}. A group such as room or model needs one of its options") from error
+    except RuntimeError as error:
+        if not is_from_slurm(error):
+            raise
+        advice = ". On a partition without GPUs, set hydra.launcher.gpus_per_node=null" * ("(gres)" in str(error))
+        raise InputError(f"the cluster did not run the sweep: {str(error).rstrip('.')}{advice}") from error
+
+
+def is_from_slurm(error: BaseException) -> bool:
+    """Whether it is one of submitit's. Importing their classes would slow the start of every command."""
+    return type(error).__module__.startswith("submitit.")
 
 
 def _known_keys() -> set[str]:

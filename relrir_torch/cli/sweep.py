@@ -17,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from relrir_torch.cli.command_line import override_key
 from relrir_torch.cli.composing import checked
 from relrir_torch.cli.failure import one_line_errors
-from relrir_torch.cli.launch import SweepHolder, at_end, is_search, job_dir
+from relrir_torch.cli.launch import SweepHolder, at_end, is_from_slurm, is_search, job_dir
 from relrir_torch.cli.printing import print_text
 from relrir_torch.errors import InputError, Terminated, require
 from relrir_torch.pipeline.run_folder import holding
@@ -175,6 +175,8 @@ class SweepJob:
             elif isinstance(error, Terminated | KeyboardInterrupt):
                 self._record("the job was stopped")
             elif isinstance(error, Exception):
+                if is_from_slurm(error):  # submitit raises it shortly before the time limit
+                    error = InputError("the job ran out of time; the same command continues it")
                 expected = isinstance(error, InputError)
                 print(f"error: {error}" if expected else "".join(traceback.format_exception(error)), file=sys.stderr)
                 self._record(str(error) if expected else repr(error))

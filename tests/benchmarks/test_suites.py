@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks import against, bench, gpu_check, job, recipes, rows, speech, suites
+from benchmarks import against, bench, gpu_check, job, recipes, rows, speech, suites, whole_jobs
 from relrir_torch.errors import InputError
 from relrir_torch.models import ProfileRidge
 from tests.scenes import tiny_recipe
@@ -61,6 +61,17 @@ def test_the_gpu_check_goes_on_after_failed_and_hung_steps_and_keeps_their_figur
         "job: passed",
         "  speed: 3",
     ]
+
+
+def test_whole_commands_are_timed_in_both_checkouts_and_must_end_as_expected(tmp_path):
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "scripts/train.py").write_text("raise SystemExit(2)")
+    commands = {"typo": whole_jobs.Command("rooom=1", status=2, repeats=1), "help": whole_jobs.Command("--help")}
+    results = whole_jobs.measure(tmp_path, commands)
+    _, typo = next(results)
+    assert typo["times_faster"] == typo["baseline"]["seconds"] / typo["ours"]["seconds"]
+    with pytest.raises(InputError, match=f"--help failed in {tmp_path}"):
+        next(results)
 
 
 def test_without_the_sound_packages_speech_is_noise_and_says_so(tmp_path, monkeypatch):

@@ -134,7 +134,7 @@ def test_a_sweeps_jobs_generate_on_a_free_gpu(machine, start_job, relrir, tmp_pa
 
 def test_the_slurm_recipe_asks_for_time_cores_memory_and_a_gpu(python, program, tmp_path):
     program("srun", "exit 1")
-    program("sbatch", f'cp "$1" "{tmp_path}/submitted.sh"; exit 1')
+    program("sbatch", f'cp "$1" "{tmp_path}/submitted.sh"; echo "Invalid generic resource (gres)" >&2; exit 1')
     words = "-m", "hydra/launcher=slurm", "hydra.launcher.partition=long", *TINY.split(), f"out_dir={tmp_path}"
     run = python(ROOT / "scripts/train.py", *words)
     assert (tmp_path / "submitted.sh").exists(), run.stderr
@@ -142,3 +142,15 @@ def test_the_slurm_recipe_asks_for_time_cores_memory_and_a_gpu(python, program, 
     options = "time=480", "cpus-per-task=8", "mem=32GB", "gpus-per-node=1", "partition=long"
     assert {f"#SBATCH --{option}" for option in options} <= set(lines)
     assert "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK" in lines
+    assert run.returncode == 2 and "gpus_per_node=null" in run.stderr and "Traceback" not in run.stderr
+
+
+def test_a_job_that_runs_out_of_time_says_so(relrir, tmp_path, monkeypatch):
+    from submitit.core.utils import UncompletedJobError
+
+    def timed_out(*_):
+        raise UncompletedJobError("Job not requeued because: timed-out too many times.")
+
+    monkeypatch.setattr("relrir_torch.pipeline.train.run_experiment", timed_out)
+    status, output, error = relrir("train", "-m", *TINY.split(), f"out_dir={tmp_path}")
+    assert status and "ran out of time" in output and "Traceback" not in error
