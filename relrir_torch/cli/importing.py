@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_has_run = False
+
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
@@ -11,9 +13,11 @@ def lasting_imports() -> Iterator[None]:
 
     Those objects last as long as the process, and searching them again and again takes a second of every command.
     """
-    if gc.get_freeze_count() or not gc.isenabled():  # A sweep's later jobs must not keep the earlier ones' garbage.
+    global _has_run
+    if _has_run or not gc.isenabled():  # A sweep's later jobs must not keep the earlier ones' garbage.
         yield
         return
+    _has_run = True
     gc.disable()
     try:
         yield

@@ -84,7 +84,7 @@ def _check_mode() -> None:
         settings = HydraConfig.get()
         is_plain = not is_search(settings) and not settings.sweeper.params
         require(is_plain, "a search or a sweep needs -m, as in: relrir train -m +search=step_size")
-        require(settings.launcher._target_.endswith(".BasicLauncher"), "hydra/launcher would do nothing without -m")
+        require(runs_in_turn(settings), "hydra/launcher would do nothing without -m")
 
 
 @contextmanager
@@ -165,6 +165,11 @@ def in_sweep() -> bool:
 def is_search(settings: HydraConf) -> bool:
     """Whether the sweeper chooses its jobs as it goes, as Optuna's does, and not from a plain grid."""
     return not settings.sweeper._target_.endswith(".BasicSweeper")
+
+
+def runs_in_turn(settings: HydraConf) -> bool:
+    """Whether the launcher runs one job after another, in this process."""
+    return settings.launcher._target_.endswith(".BasicLauncher")
 
 
 def job_dir() -> Path:

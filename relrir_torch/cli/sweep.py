@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from relrir_torch.cli.command_line import override_key
 from relrir_torch.cli.composing import checked
 from relrir_torch.cli.failure import one_line_errors
-from relrir_torch.cli.launch import SweepHolder, at_end, is_from_slurm, is_search, job_dir
+from relrir_torch.cli.launch import SweepHolder, at_end, is_from_slurm, is_search, job_dir, runs_in_turn
 from relrir_torch.cli.printing import print_text
 from relrir_torch.errors import InputError, Terminated, require
 from relrir_torch.pipeline.run_folder import holding
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 
 _BEST_TRIAL = "optimization_results.yaml"
 _HYDRA_FILES = ("multirun.yaml", _BEST_TRIAL)
+_planned: ContextVar[list[list[str]]] = ContextVar("planned")
 
 
 class SweepWatcher(SweepHolder):
@@ -55,8 +57,8 @@ class SweepWatcher(SweepHolder):
         with one_line_errors():
             _check_storage(OmegaConf.select(config, "hydra.sweeper.storage"))
             _check_one_target(config)
-            planned = _planned_jobs(config)
-            start_sweep(folder, checked("force", config.force, bool), planned)
+            start_sweep(folder, checked("force", config.force, bool))
+        _planned.set(planned := _planned_jobs(config))
         at_end.get().enter_context(_summary_at_end(folder, config.sweep_id, planned))
         if is_search(config.hydra):
             at_end.get().enter_context(_best_trial_at_end(folder, config.sweep_id))
@@ -142,6 +144,11 @@ class SweepJob:
         self.sweep, self.folder = Path(HydraConfig.get().sweep.dir).absolute(), job_dir()
         self._key: Key | None = None  # until the job has its folder
         self._held = ExitStack()
+
+    def later_jobs(self) -> list[list[str]]:
+        """The overrides of the jobs that are known to wait for this one. Those of other launchers do not wait."""
+        settings = HydraConfig.get()
+        return _planned.get([])[settings.job.num + 1 :] if runs_in_turn(settings) else []
 
     def skip_or_start(self, experiment: "Experiment") -> dict[str, Any] | None:
         """The job's results if the same job has already finished. Otherwise its folder is made ready for it."""

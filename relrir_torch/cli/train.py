@@ -17,7 +17,6 @@ from relrir_torch.cli.sweep import SweepJob
 from relrir_torch.errors import require
 from relrir_torch.pipeline.job_folders import run_folder
 from relrir_torch.pipeline.run_folder import holding
-from relrir_torch.pipeline.sweep import planned_jobs
 from relrir_torch.report.headline import validation_key
 from relrir_torch.report.wandb import Wandb, check_login, tracked
 
@@ -66,7 +65,7 @@ def train(composed: DictConfig) -> float | None:
         if job and (results := job.skip_or_start(experiment)):
             print(f"Job {out_dir.name} has already finished, and is skipped.")
             return _objective(results)
-        companions = companion_datasets(overrides, planned_jobs(job.sweep), out_dir) if job else ()
+        companions = companion_datasets(overrides, job.later_jobs(), out_dir) if job else ()
         with ExitStack() as held:
             if logger:  # W&B writes into the folder before the job does.
                 held.enter_context(holding(out_dir))

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from filelock import FileLock, Timeout
 
 from relrir_torch.data.shards import SHARD_ROWS, ShardFolder, shard_rows, write_shard
 from relrir_torch.device.threads import map_rows, serial_torch
-from relrir_torch.errors import InputError
 from relrir_torch.generate.batching import GPU_BATCHES_IN_FLIGHT, is_out_of_memory
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.rows import generate_rows
@@ -22,7 +21,7 @@ from relrir_torch.rows import Rows, join_rows
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    """The folders that a recipe's rows are wanted in. The first holds the locks."""
+    """The folders that a recipe's rows are wanted in."""
 
     recipe: Recipe
     folders: Sequence[ShardFolder]
@@ -51,11 +50,12 @@ class ShardBuilder:
     """Fills a data set's folders. One pass over a shard's rows serves every folder that lacks it.
 
     Args:
+        order: Its first folder holds the locks.
         batch_rows: The rows to make at once. It halves when memory runs out.
         on_rows: Is given each batch as it is made.
         before_writing: Raises if the rows that were just made must not be stored.
-        companions: Their recipes differ only in the estimator. Where they lack the same shards, and nobody else is
-            making them, they get theirs from the same sound.
+        companions: Their recipes differ only in the estimator. Where they lack the same shards, they get theirs
+            from the same sound. Their locks are not taken, which at worst doubles another run's work.
     """
 
     def __init__(
@@ -79,7 +79,7 @@ class ShardBuilder:
         with serial_torch() as n_threads:
             if self.device.type == "cuda" and len(shards) * SHARD_ROWS > self.batch_rows:
                 # torch loads some CUDA libraries at their first use, which fails if two threads get there at once.
-                generate_rows(self.order.recipe, shard_rows(shards[0])[:1], self.device)
+                self._generate([shard_rows(shards[0])[0]], *self._work(shards[:1]))
             # First what nobody else is making; then wait for the rest, and make it if they died.
             for wait in (False, True):
                 size = max(self.batch_rows // SHARD_ROWS, 1)
@@ -97,10 +97,9 @@ class ShardBuilder:
         """Returns the shards that another run holds."""
         torch.set_num_threads(1)  # each new thread starts with MKL's own default
         with ExitStack() as locks:
-            held = [shard for shard in shards if self._lock(self.order, shard, locks, wait)]
-            own = _Work.left(self.order, held)
+            held = [shard for shard in shards if self._lock(shard, locks, wait)]
+            own, others = self._work(held)
             self.bar.update((len(held) - len(own.lacking)) * SHARD_ROWS)
-            others = self._companions_work(list(own.lacking), locks) if own.lacking else []
             indices = [row for shard in own.lacking for row in shard_rows(shard)]
             while indices and not self.stop.is_set():
                 if n_made := self._add_batch(indices[: self.batch_rows], own, others):
@@ -112,13 +111,15 @@ class ShardBuilder:
                 self.made += self._write(own)
                 for work in others:
                     if work.order not in self._failed:
-                        self._write(work)
+                        with suppress(OSError):
+                            self._write(work)
         return [shard for shard in shards if shard not in held]
 
-    def _companions_work(self, shards: list[int], locks: ExitStack) -> list[_Work]:
-        """Their locks are never waited for, so two runs cannot wait for each other."""
-        held = (each for each in self.companions if all(self._lock(each, shard, locks, False) for shard in shards))
-        return [work for order in held if list((work := _Work.left(order, shards)).lacking) == shards]
+    def _work(self, shards: list[int]) -> tuple[_Work, list[_Work]]:
+        """What is left of these shards, and the work of each companion that lacks all of that too."""
+        own = _Work.left(self.order, shards)
+        others = (_Work.left(order, own.lacking) for order in self.companions)
+        return own, [work for work in others if work.lacking and work.lacking.keys() == own.lacking.keys()]
 
     def _add_batch(self, indices: list[int], own: _Work, others: list[_Work]) -> int:
         """Returns how many rows were made. That is none after halving the batch, because they did not fit in memory."""
@@ -144,12 +145,15 @@ class ShardBuilder:
             try:
                 if work.order not in self._failed:
                     batches.append((work, generate_rows(work.order.recipe, indices, self.device, work.columns, sound)))
-            except InputError:  # Its own job will meet the fault again, and report it.
+            except Exception as error:
+                if len(indices) > 1 and isinstance(error, RuntimeError) and is_out_of_memory(error):
+                    raise
+                # Its own job will meet the fault again, and report it.
                 self._failed.add(work.order)
         return batches
 
-    def _lock(self, order: Order, shard: int, locks: ExitStack, wait: bool) -> bool:
-        lock = FileLock(order.folders[0].folder / "locks" / f"{shard:05d}")
+    def _lock(self, shard: int, locks: ExitStack, wait: bool) -> bool:
+        lock = FileLock(self.order.folders[0].folder / "locks" / f"{shard:05d}")
         while not self.stop.is_set():
             try:
                 locks.enter_context(lock.acquire(timeout=1 if wait else 0))

@@ -1,6 +1,7 @@
 """The part of the cache that holds one recipe's rows, which any number of runs can share."""
 
 import atexit
+import contextlib
 import functools
 import logging
 import shutil
@@ -15,6 +16,7 @@ import torch
 from relrir_torch.data.builder import Order, ShardBuilder
 from relrir_torch.data.first_rows import first_rows_hashes
 from relrir_torch.data.shards import FORMAT_VERSION, SHARD_ROWS, ShardFolder, shard_rows
+from relrir_torch.errors import InputError
 from relrir_torch.features.column import Column, Storage, all_needs
 from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.features.own import needed_features
@@ -151,7 +153,7 @@ class RowCache:
             for shard in missing:
                 if folder.path(shard).exists() and not folder.holds(shard):
                     log.warning("%s is damaged and will be rebuilt", folder.path(shard))
-        own, *others = self._orders(folders, companions, device)
+        own, *others = self._orders(folders, missing, companions, device)
         recipes = [order.recipe for order in (own, *others)]
         batch_rows = min(
             cpu_batch_rows(each) if chosen.type == "cpu" else gpu_batch_rows(each, chosen) for each in recipes
@@ -169,16 +171,22 @@ class RowCache:
         return made
 
     def _orders(
-        self, folders: list[ShardFolder], companions: Iterable[Wish], device: torch.device | str
+        self, folders: list[ShardFolder], missing: list[int], companions: Iterable[Wish], device: torch.device | str
     ) -> list[Order]:
-        """Its own order, and then one for each other recipe that can share its sound. Each folder gets its recipe."""
-        wanted = {self.standard: (self, list(folders))}
+        """Its own order, and then one for each other recipe that can share its sound and lacks some of its shards."""
+        self._write_recipe()
+        wanted = {self.standard: (self.recipe, list(folders))}
         for cache, columns in companions if self._is_plain else ():
-            if cache._is_plain and cache._sound(device) == self._sound(device):
-                wanted.setdefault(cache.standard, (cache, []))[1].extend(cache._folders(columns))
-        for standard, (cache, _) in wanted.items():
-            write_json(standard.folder / "recipe.json", cache.key.settings, FORMAT_VERSION)
-        return [Order(cache.recipe, list(dict.fromkeys(each))) for cache, each in wanted.values()]
+            with contextlib.suppress(InputError, OSError):  # Its own job will meet the fault again, and report it.
+                if cache._is_plain and cache._sound(device) == self._sound(device):
+                    lacking = [each for each in cache._folders(columns) if not all(map(each.holds, missing))]
+                    if lacking:
+                        cache._write_recipe()
+                        wanted.setdefault(cache.standard, (cache.recipe, []))[1].extend(lacking)
+        return [Order(recipe, list(dict.fromkeys(each))) for recipe, each in wanted.values()]
+
+    def _write_recipe(self) -> None:
+        write_json(self.standard.folder / "recipe.json", self.key.settings, FORMAT_VERSION)
 
     @property
     def _is_plain(self) -> bool:

@@ -169,7 +169,7 @@ class Xgboost(TabularModel):
             best.set_param({"device": "cpu"})
             trees = torch.frombuffer(best.save_raw("ubj"), dtype=torch.uint8)
             weights = scaling | {"trees": trees, "log_target": torch.tensor(log_target)}
-            error = target.metric(self._answers(best, weights, validation), validation[target.column]).mean()
+            error = target.metric(self.infer(weights, validation), validation[target.column]).mean()
             chosen = {"max_depth": depth, "learning_rate": rate, "log_target": log_target}
             losses = {name: each["rmse"] for name, each in history.items()}
             report = {"device": used, "chosen": chosen, "curve": losses["validation_loss"]}
@@ -186,8 +186,5 @@ class Xgboost(TabularModel):
         return load_xgboost().Booster({"nthread": _n_threads()}, model_file=bytearray(weights["trees"].numpy()))
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
-        return self._answers(self.booster(weights), weights, rows)
-
-    def _answers(self, booster: Any, weights: Weights, rows: Rows) -> np.ndarray:
-        output = booster.inplace_predict(self.inputs(weights, rows))
+        output = self.booster(weights).inplace_predict(self.inputs(weights, rows))
         return self.target.decode(torch.tensor(output)).numpy() if weights["log_target"] else output

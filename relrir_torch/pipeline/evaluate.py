@@ -19,6 +19,7 @@ from relrir_torch.targets import DISTANCE, Angle, Classes, Target
 from relrir_torch.training.run import TrainingRun
 
 CONSTANTS = ("constant", "mean")  # Only distance has the second, which is the paper's baseline.
+_RUNS_TOGETHER = 10  # Measured rooms have a run for each room, and each run has a copy of the rows.
 
 
 @dataclass(frozen=True)
@@ -173,12 +174,14 @@ def _fitted(
 ) -> Iterator[Model]:
     """The model as each run fits it, given the run's split, seed and surroundings."""
     if all(model.learns_together(run) for *_, run in runs):
-        # All runs' rows are in memory at once, so other models' inputs stay out.
+        # Several runs' rows are in memory at once, so other models' inputs stay out.
         rows = {name: rows[name] for name in (*model.columns, *model.labels, *domain.READ_COLUMNS) if name in rows}
-        lessons = [
-            Lesson(take(rows, split.train), take(rows, split.validation), seed, run) for split, seed, run in runs
-        ]
-        yield from model.fit_together(lessons, device)
+        for start in range(0, len(runs), _RUNS_TOGETHER):
+            some = runs[start : start + _RUNS_TOGETHER]
+            yield from model.fit_together(
+                [Lesson(take(rows, split.train), take(rows, split.validation), seed, run) for split, seed, run in some],
+                device,
+            )
     else:
         for split, seed, run in runs:
             yield replace(model, run=run).fit(take(rows, split.train), take(rows, split.validation), device, seed)

@@ -18,7 +18,6 @@ from relrir_torch.storage import RESULTS_VERSION, file_sha256, read_json, write_
 
 NOT_RUN = "the job did not run"
 _NOTES = ".sweep"  # This folder holds what only the running sweep needs.
-_PLAN = "plan.json"
 # These stay when a job moves. Hydra may have written its own for the next job, and W&B needs its full paths.
 _STAYING = (LOCK, ".hydra", "*.log", "wandb")
 
@@ -49,11 +48,8 @@ def refused_folder(sweep: Path, folder: Path) -> Path:
     return sweep / _NOTES / folder.name
 
 
-def start_sweep(sweep: Path, force: bool, planned: Sequence[Sequence[str]] = ()) -> None:
-    """Raise if a sweep into that folder would replace someone else's files, or disturb a job that still runs.
-
-    `planned` holds the overrides of job 0, 1 and so on, if they are known.
-    """
+def start_sweep(sweep: Path, force: bool) -> None:
+    """Raise if a sweep into that folder would replace someone else's files, or disturb a job that still runs."""
     for path in sweep.glob("[0-9]*/job.json"):
         is_ours = force or _job(path.parent)
         require(is_ours, f"{path} was not written by a sweep: choose another out_dir, or add force=true")
@@ -61,14 +57,8 @@ def start_sweep(sweep: Path, force: bool, planned: Sequence[Sequence[str]] = ())
             pass
     comparison_folder(sweep).check(COMPARISON_FILES, force)
     shutil.rmtree(sweep / _NOTES, ignore_errors=True)
-    write_json(sweep / _NOTES / _PLAN, {"jobs": planned}, RESULTS_VERSION)
     if not jobs_in(sweep):
         _take_over(sweep, force)
-
-
-def planned_jobs(sweep: Path) -> list[list[str]]:
-    """What `start_sweep` was told. A job in another process has no other way to know."""
-    return read_json(sweep / _NOTES / _PLAN, RESULTS_VERSION)["jobs"]
 
 
 def has_taken_over(sweep: Path) -> bool:

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -49,6 +50,11 @@ class Member:
     max_epochs: int
     patience: int
 
+    @property
+    def checkpoint(self) -> Path | None:
+        """A job may be resumed with settings that need Lightning, whose checkpoints hold other things."""
+        return self.run.checkpoint and self.run.checkpoint.with_suffix(".stack.ckpt")
+
 
 @dataclass
 class _State:
@@ -74,11 +80,13 @@ def fit_stack(members: Sequence[Member], device: torch.device) -> list[list[floa
     with ProgressBar(desc=f"training {len(members)} network(s)", unit="epoch", leave=False, delay=2) as bar:
         while active := [place for place, state in enumerate(states) if not _has_ended(members[place], state.curve)]:
             stack.train_epoch(active, [states[place] for place in active])
-            is_due = time.monotonic() >= saved_at + _SAVING_INTERVAL_S
-            for member, state in ((members[place], states[place]) for place in active):
-                if member.run.checkpoint and (is_due or _has_ended(member, state.curve)):
-                    write_checkpoint(member.run.checkpoint, vars(state))
-            saved_at = time.monotonic() if is_due else saved_at
+            # All are saved together, so that a resumed stack has the same members and rounds in the same way.
+            has_shrunk = any(_has_ended(members[place], states[place].curve) for place in active)
+            if has_shrunk or time.monotonic() >= saved_at + _SAVING_INTERVAL_S:
+                for place in active:
+                    if path := members[place].checkpoint:
+                        write_checkpoint(path, vars(states[place]))
+                saved_at = time.monotonic()
             bar.update()
     for member, state in zip(members, states, strict=True):
         vector_to_parameters(state.best.cpu(), member.network.parameters())
@@ -88,7 +96,7 @@ def fit_stack(members: Sequence[Member], device: torch.device) -> list[list[floa
 
 
 def _first_state(member: Member) -> _State:
-    if saved := member.run.checkpoint and read_checkpoint(member.run.checkpoint):
+    if saved := member.checkpoint and read_checkpoint(member.checkpoint):
         print(f"{member.run.name}: resuming after epoch {len(saved['curve'])}", file=sys.stderr)
         return _State(**saved)
     weights = parameters_to_vector(member.network.parameters()).detach()

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from relrir_torch.cli.companions import MAX_JOBS_TOGETHER, same_scene
+from relrir_torch.cli.companions import MAX_COMPANIONS, same_scene
 from tests.scenes import TINY
 
 
@@ -35,17 +35,19 @@ def test_the_dense_network_needs_neither_lightning_nor_torchs_compiler(tmp_path)
     assert run.returncode == 0, run.stderr
 
 
-def test_jobs_of_one_scene_are_dealt_to_groups():
-    planned = [[f"estimator.n_taps={n}", f"room={room}"] for n in range(MAX_JOBS_TOGETHER + 2) for room in "ab"]
-    assert same_scene(planned[2], planned) == [planned[0], *planned[4 : 2 * MAX_JOBS_TOGETHER : 2]]
-    assert same_scene(planned[-1], planned) == [planned[-3]] and same_scene(["room=a"], []) == []
+def test_a_job_has_a_few_companions_of_its_own_scene():
+    first, *later = ([f"estimator.n_taps={n}", f"room={room}"] for n in range(MAX_COMPANIONS + 3) for room in "ab")
+    assert same_scene(first, later) == later[1::2][:MAX_COMPANIONS]
 
 
 @pytest.mark.usefixtures("unrendered")
 def test_a_sweeps_first_job_makes_the_rows_of_the_others_and_leaves_them_their_errors(relrir, tmp_path):
     scene = [word for word in TINY.split() if not word.startswith(("model", "estimator"))]
     words = "estimator=wiener", "estimator.n_taps=2000,5,3000", "model=ridge", f"cache_dir={tmp_path}/cache"
-    status, _, error = relrir("train", "-m", *scene, *words, f"out_dir={tmp_path}/out")
+    (tmp_path / "mine.yaml").write_text("defaults: [train, _self_]\nsnr_db: 20")
+    status, _, error = relrir(
+        "train", "-m", f"--config-dir={tmp_path}", "--config-name=mine", *scene, *words, f"out_dir={tmp_path}/out"
+    )
     assert status and error.count("5 taps is too short") == 1
     cached = [line.split()[2:5:2] for line in error.splitlines() if "came from the cache" in line]
     assert cached[0][0] == "0" and cached[1][0] == cached[1][1]

@@ -4,10 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from filelock import FileLock
 
 from relrir_torch.data import Dataset, builder
-from relrir_torch.errors import InputError
 from relrir_torch.generate import Devices, WhiteNoise, simulation
 from relrir_torch.identify import Bayes, Ipmdf, Ipnlms, Oracle, Wiener
 from tests.scenes import tiny_recipe
@@ -49,10 +47,11 @@ class Own(Wiener):
     pass
 
 
-def test_other_sound_users_code_and_shards_that_are_being_made_are_left_alone(tmp_path):
+def test_other_sound_users_code_and_an_unusable_folder_are_left_alone(tmp_path):
     others = [dataset(tmp_path, Oracle(), snr_db=10), dataset(tmp_path, Own()), dataset(tmp_path, Oracle())]
-    with FileLock(others[-1].folder / "locks/00000"):
-        assert dataset(tmp_path, Wiener()).generate(companions=others) == 50
+    others[-1].folder.parent.mkdir()
+    others[-1].folder.touch()
+    assert dataset(tmp_path, Wiener()).generate(companions=others) == 50
     assert not any(each.path(0).exists() for each in others)
 
 
@@ -61,7 +60,7 @@ def test_a_companion_that_fails_stops_no_other(tmp_path, monkeypatch):
 
     def failing(recipe, rows, *more):
         if isinstance(recipe.estimator, Ipmdf) and 20 in rows:
-            raise InputError("it diverged")
+            raise RuntimeError("it failed")
         return generate_rows(recipe, rows, *more)
 
     monkeypatch.setattr(builder, "generate_rows", failing)

@@ -73,6 +73,14 @@ def test_a_stopped_stack_resumes_to_the_same_weights_and_logs_each_epoch_once(tm
         assert [each[key] for each in logged if key in each] == whole.fitted.report["curve"]
 
 
+def test_a_stack_and_lightning_leave_each_others_checkpoints_alone(tmp_path):
+    curves = [
+        replace(MODEL, max_epochs=2, run=replace(run, checkpoint=tmp_path / "a.ckpt")).fit(table(40), table(9))
+        for run in (TrainingRun(), WITH_LIGHTNING, TrainingRun())
+    ]
+    assert [len(each.fitted.report["curve"]) for each in curves] == [2, 2, 2]
+
+
 def test_a_training_that_diverges_at_once_says_so():
     with pytest.raises(InputError, match="diverged at once"):
         replace(MODEL, learning_rate=1e30).fit_together(lessons())
