@@ -1,4 +1,8 @@
-"""Starting a task under Hydra."""
+"""Starting a task under Hydra.
+
+Help and mistyped options are answered before torch is loaded, which takes seconds. So the modules of the commands
+import what needs torch only inside their tasks.
+"""
 
 import difflib
 import functools
@@ -21,10 +25,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from relrir_torch.cli.command_line import quoted_where_needed, with_listed_array
-from relrir_torch.cli.config import CONF_DIR, Config, cache_dir, compose
+from relrir_torch.cli.composing import CONF_DIR, Config, cache_dir, compose
 from relrir_torch.cli.failure import one_line_errors
 from relrir_torch.errors import InputError, Terminated, require
-from relrir_torch.pipeline.gpu_claims import claimed_gpu
 from relrir_torch.pipeline.run_folder import holding
 
 # What is to happen when the command ends, even by an error. Hydra builds its callbacks itself, from the
@@ -81,7 +84,7 @@ def _check_mode() -> None:
         settings = HydraConfig.get()
         is_plain = not is_search(settings) and not settings.sweeper.params
         require(is_plain, "a search or a sweep needs -m, as in: relrir train -m +search=step_size")
-        require(settings.launcher._target_.endswith(".BasicLauncher"), "hydra/launcher would do nothing without -m")
+        require(runs_in_turn(settings), "hydra/launcher would do nothing without -m")
 
 
 @contextmanager
@@ -111,6 +114,16 @@ def _explained() -> Iterator[None]:
         if not str(error).startswith("Config group override"):  # the one fault that Hydra has no class for
             raise
         raise InputError(f"{_explain(error)}. A group such as room or model needs one of its options") from error
+    except RuntimeError as error:
+        if not is_from_slurm(error):
+            raise
+        advice = ". On a partition without GPUs, set hydra.launcher.gpus_per_node=null" * ("(gres)" in str(error))
+        raise InputError(f"the cluster did not run the sweep: {str(error).rstrip('.')}{advice}") from error
+
+
+def is_from_slurm(error: BaseException) -> bool:
+    """Whether it is one of submitit's. Importing their classes would slow the start of every command."""
+    return type(error).__module__.startswith("submitit.")
 
 
 def _known_keys() -> set[str]:
@@ -154,6 +167,11 @@ def is_search(settings: HydraConf) -> bool:
     return not settings.sweeper._target_.endswith(".BasicSweeper")
 
 
+def runs_in_turn(settings: HydraConf) -> bool:
+    """Whether the launcher runs one job after another, in this process."""
+    return settings.launcher._target_.endswith(".BasicLauncher")
+
+
 def job_dir() -> Path:
     """This job's own folder: `out_dir`, or a numbered folder inside it in a sweep."""
     return Path(HydraConfig.get().runtime.output_dir)
@@ -161,4 +179,6 @@ def job_dir() -> Path:
 
 def job_gpu(config: Config) -> AbstractContextManager[None]:
     """In a sweep, a claim on a free GPU for the block, in which "auto" and "cuda" then mean that GPU."""
+    from relrir_torch.pipeline.gpu_claims import claimed_gpu
+
     return claimed_gpu(str(config["device"]), cache_dir(config) / "gpu_claims") if in_sweep() else nullcontext()
