@@ -93,6 +93,12 @@ def _commands(setting: Setting) -> Results:
     return commands.measure()
 
 
+def _interfaces(setting: Setting) -> Results:
+    from benchmarks import interfaces
+
+    return interfaces.measure()
+
+
 def _against(setting: Setting) -> Results:
     from benchmarks import against
 
@@ -117,6 +123,7 @@ SUITES: dict[str, Callable[[Setting], Results]] = {
     "gradients": _gradients,
     "compiled": _compiled,
     "commands": _commands,
+    "interfaces": _interfaces,
     "against": _against,
     "whole_jobs": _whole_jobs,
 }

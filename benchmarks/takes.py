@@ -62,6 +62,12 @@ class Studio:
         away_m = [(d * math.cos(b), d * math.sin(b), 0) for d, b in zip(distances_m, bearings_rad, strict=True)]
         return convolve(sound, _responses(_SPEAKER_M, np.add(_SPEAKER_M, [(0, 0, SPACING_M), *away_m])))
 
+    def response(self, distance_m: float) -> torch.Tensor:
+        """The room's response at that distance, from the moment that the sound leaves, shape (taps,)."""
+        impulse = torch.zeros(round(_T60_S * SAMPLE_RATE_HZ))
+        impulse[0] = 1
+        return self.hear(impulse, [distance_m])[1, RIR_LEAD_TAPS:]
+
     def record(self, sound: torch.Tensor, shared_clock: bool = False, reference_rms: float | None = None) -> Path:
         """Write `sound` (time,) as a device would: with noise 20 dB down, and by default its own clock and gain."""
         errors = self.generator.uniform(-1, 1, 3) * (_OFFSET_S, _DRIFT_PPM, _GAIN_DB) * (not shared_clock)

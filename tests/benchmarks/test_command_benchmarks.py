@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from benchmarks import commands
+from benchmarks import commands, interfaces
 from benchmarks.scaling import Job, time_small_and_large
 from benchmarks.takes import Studio
 from relrir_torch.errors import require
@@ -55,3 +55,11 @@ def test_a_refusal_is_reported_as_wrong_and_has_no_time():
 
     result = time_small_and_large(make_job, "a sum")
     assert result["large"] == {"input": "10", "right": False, "refused": "too large"} and result["growth"] is None
+
+
+@pytest.mark.parametrize("name", ["plain_rows", "benchmark"])
+def test_a_features_command_and_call_both_run(relrir, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(interfaces, "_N_ROWS", 1)
+    monkeypatch.setattr(interfaces, "_DISTANCES_M", (1.5,))
+    work = interfaces.FEATURES[name](Studio(tmp_path, seed=1), 1)
+    assert work.call() and relrir(*work.words)[0] == 0
