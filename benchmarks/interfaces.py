@@ -62,7 +62,7 @@ def _benchmark(studio: Studio, times: int) -> Work:
 
 def _walk(studio: Studio, times: int) -> Work:
     duration_s = _WALK_S * times
-    heard = random_walk(studio.new_seed(), duration_s, still_s=1).hear(studio.noise(duration_s))
+    heard = random_walk(studio.new_seed(), duration_s, pause_s=(1, 3)).hear(studio.noise(duration_s))
     near, far = studio.record(heard[0], True, float(heard[1].std())), studio.record(heard[1])
     return Work(
         f"a walk of {duration_s} s",
