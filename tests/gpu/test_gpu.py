@@ -89,7 +89,7 @@ def test_the_kernel_rounds_no_worse_than_the_cpus_over_a_whole_signal(n_taps):
         {"room": RandomRooms(), "estimator": Bayes()},
         {"room": FurnishedRooms(), "estimator": Wiener(), "devices": CONSUMER},
     ],
-    ids=["ipnlms", "inaudible", "ipmdf", "oracle", "random", "furnished-consumer"],
+    ids=["ipnlms", "inaudible", "ipmdf", "oracle", "random", "bayes", "furnished-consumer"],
 )
 def test_a_seed_gives_the_same_rows_on_both_devices(changes):
     on_cpu, on_gpu = (generate_rows(replace(SMALL, **changes), range(6), device) for device in ("cpu", CUDA))
