@@ -29,4 +29,4 @@ def test_a_model_whose_library_is_missing_is_skipped():
     assert run.returncode == 0, run.stderr
     results = json.loads(run.stdout)
     assert results["fit_xgboost"] == {"skipped": "not installed: xgboost"}
-    assert "pytorch_lightning" in results["fit_dnn"]["skipped"] and results["fit_ridge"]["large"]["right"]
+    assert "pytorch_lightning" in results["fit_rirnet"]["skipped"] and results["fit_ridge"]["large"]["right"]

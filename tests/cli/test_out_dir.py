@@ -103,9 +103,10 @@ def test_a_ledger_cannot_name_files_outside_its_folder(tmp_path):
 
 
 SIGNALLED = """
-import os, sys
+import functools, os, sys
 from relrir_torch.training import lightning, stack
 def signalled(step):
+    @functools.wraps(step)
     def signalled_step(*arguments):
         if os.path.exists(sys.argv[-1].partition("=")[2] + "/0/results.json") or "-m" not in sys.argv:
             os.kill(os.getpid(), {})
