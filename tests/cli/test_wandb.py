@@ -42,7 +42,7 @@ def test_every_monte_carlo_run_and_the_generation_are_logged_in_the_order_they_h
     assert logged["generation/npm_db"][-1] == pytest.approx(results["mean_npm_db"], abs=3)
     firsts = [
         "generation/npm_db",
-        *(f"{model}/run_{k}/training_loss" for k in (0, 1) for model in ("xgboost", "rirnet")),
+        *(f"{model}/run_{k}/training_loss" for model in ("xgboost", "rirnet") for k in (0, 1)),
     ]
     assert [key for key in logged if key in firsts] == firsts
     for run in ("rirnet/run_0", "rirnet/run_1"):

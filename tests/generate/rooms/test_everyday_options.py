@@ -26,8 +26,8 @@ def test_dry_halls_are_large_low_and_dry():
 
 def test_spread_distances_fill_every_octave_alike():
     room, draws = EverydayRooms(dry_hall_share=0.3, spread_distance_share=0.8), Draws(0, torch.arange(2000))
-    size_m = room._size_m(room.room_draws(draws))
-    speaker_m = everyday._speaker_m(room.room_draws(draws), size_m)
+    size_m = room.size_m(room.room_draws(draws))
+    speaker_m = everyday.draw_speaker_m(room.room_draws(draws), size_m)
     distance_m = (room._wearables_m(draws, size_m, speaker_m) - speaker_m).norm(dim=-1)
     counts = (distance_m / 0.3).log().histc(6, 0, torch.tensor(8 / 0.3).log().item())
     assert counts.max() < 1.8 * counts.min() and 11 < distance_m.max() <= 12
