@@ -1,6 +1,5 @@
 """What the tests do inside the stand-in's process, besides measuring recipes."""
 
-import functools
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -122,13 +121,18 @@ def train(words: list[str], out_dir: Path) -> tuple[dict[str, Any], list[str]]:
     given = []
     torch.__future__.set_overwrite_module_params_on_conversion(True)  # or `Module.to` would keep the CPU's tensors
 
-    def learn_on_cpu(model: Any, learn: Any, train: Rows, validation: Rows, device: torch.device, seed: int) -> Any:
-        given.append(str(device))
-        with runtime.absent():
-            return learn(model, train, validation, torch.device("cpu"), seed)
+    def on_cpu(learn: Any) -> Any:
+        def learn_on_cpu(*arguments: Any) -> Any:
+            given.extend(str(each) for each in arguments if isinstance(each, torch.device))
+            with runtime.absent():
+                return learn(*(torch.device("cpu") if isinstance(each, torch.device) else each for each in arguments))
+
+        return learn_on_cpu
 
     with ExitStack() as patches:
-        for kind in (Xgboost, DenseNetwork, RirNet, Network):
-            patches.enter_context(mock.patch.object(kind, "learn", functools.partialmethod(learn_on_cpu, kind.learn)))
+        for kind in (Xgboost, DenseNetwork):
+            patches.enter_context(mock.patch.object(kind, "learn_together", on_cpu(kind.learn_together)))
+        for kind in (RirNet, Network):
+            patches.enter_context(mock.patch.object(kind, "learn", on_cpu(kind.learn)))
         main(["train", *words, f"out_dir={out_dir}"])
     return json.loads((out_dir / "results.json").read_text()), given

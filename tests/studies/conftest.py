@@ -3,30 +3,21 @@
 import json
 
 import pytest
-import soundfile
-import torch
 
 from relrir_torch.audio.corpus import SAMPLE_DIR
-from relrir_torch.simulate import shoebox_rirs
 from studies.__main__ import main
 from studies.catalogue import STUDIES
 from studies.context import Context, Size
-from tests.scenes import RATE, SPEAKER_M, at_distance
-from tests.studies.known import ROOMS, key_paths, published, write_manifest
+from tests.studies.known import ROOMS, key_paths, published, write_rooms
 
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The context that `run_study` uses. Its work folder lasts the session, so studies share their training."""
     folder = tmp_path_factory.mktemp("studies")
-    for name, room in ROOMS.items():
-        mics_m = torch.stack([at_distance(distance_m) for distance_m in room.distances_m])
-        taps = {"n_taps": round(room.t60_s * RATE), "sample_rate_hz": RATE, "lead_taps": 0}
-        for index, rir in enumerate(shoebox_rirs(room.size_m, SPEAKER_M, mics_m, t60_s=room.t60_s, **taps)):
-            soundfile.write(folder / f"{name}{index}.wav", rir, RATE, "FLOAT")
     return Context(
         corpus_source=str(SAMPLE_DIR),
-        manifest=write_manifest(folder / "rooms.csv", ROOMS),
+        manifest=write_rooms(folder, ROOMS),
         results_dir=folder / "work" / "results",
         work_dir=folder / "work",
         model_dir=folder / "work" / "general_model",

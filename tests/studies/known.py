@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+import soundfile
+import torch
 
 from relrir_torch.audio.real_rooms import read_lines
+from relrir_torch.simulate import shoebox_rirs
 from studies.catalogue import STUDIES
 from studies.context import PUBLISHED_RESULTS_DIR
+from tests.scenes import RATE, SPEAKER_M, at_distance
 
 
 class Room(NamedTuple):
@@ -23,6 +27,15 @@ ROOMS = {
     "lounge": Room((6.0, 4.5, 2.7), 0.4, (1.3, 2.2, 3.9)),
 }
 MANIFEST_DISTANCES_M = [distance_m for room in ROOMS.values() for distance_m in room.distances_m]
+
+
+def write_rooms(folder, rooms):
+    for name, room in rooms.items():
+        mics_m = torch.stack([at_distance(distance_m) for distance_m in room.distances_m])
+        taps = {"n_taps": round(room.t60_s * RATE), "sample_rate_hz": RATE, "lead_taps": 0}
+        for index, rir in enumerate(shoebox_rirs(room.size_m, SPEAKER_M, mics_m, t60_s=room.t60_s, **taps)):
+            soundfile.write(folder / f"{name}{index}.wav", rir, RATE, "FLOAT")
+    return write_manifest(folder / "rooms.csv", rooms)
 
 
 def write_manifest(path, rooms):
@@ -46,7 +59,7 @@ def key_paths(figures):
     def below(value, path):
         if isinstance(value, dict):
             return set().union(*(below(v, (*path, "ROOM" if k in room_names else k)) for k, v in value.items()))
-        return set().union(*(below(item, path) for item in value)) if isinstance(value, list) else {path}
+        return set().union(*(below(item, path) for item in value)) if isinstance(value, list) and value else {path}
 
     return below(figures, ())
 

@@ -4,10 +4,17 @@ import numpy as np
 
 from relrir_torch.generate.walks import Gait
 from studies.everyday_walks import circling, draw_walks, standing
+from tests.studies.known import ROOMS, write_rooms
 
 
-def test_walk_scale(run_study):
-    figures = run_study("walk_scale")
+def test_walk_scale(run_study, tmp_path):
+    # A walk rests at five responses, and its calibration is tested on the sixth.
+    rooms = {
+        name: room._replace(distances_m=np.linspace(room.distances_m[0], room.distances_m[-1], 6).round(2).tolist())
+        for name, room in ROOMS.items()
+        if name != "lounge"
+    }
+    figures = run_study("walk_scale", "--measured", write_rooms(tmp_path, rooms))
     measured = {name: figures["measured"][name]["test"]["error_pct"] for name in ("nothing", "constant")}
     assert measured["nothing"] < measured["constant"] / 2
     factors = [each["test"]["interval_factor"] for each in figures["measured"]["by_rests"]]
