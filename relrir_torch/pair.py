@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from torch.compiler import is_exporting
 
 from relrir_torch.errors import require
 
@@ -33,7 +34,7 @@ class MicPair:
 
     def trimmed(self) -> "MicPair":
         """The same pair with its padding set to zero again, after a filter has rung into it."""
-        if (self.n_valid == self.near.shape[-1]).all():
+        if not is_exporting() and (self.n_valid == self.near.shape[-1]).all():
             return self
         valid = torch.arange(self.near.shape[-1], device=self.near.device) < self.n_valid[:, None]
         valid = valid.to(self.near.dtype)  # once for both
@@ -74,6 +75,6 @@ def check_finite(**tensors: torch.Tensor) -> None:
     """Raise, naming the tensor and its row, if any value is NaN or infinite."""
     for name, tensor in tensors.items():
         # A finite sum proves every term finite, in one pass and with no temporary.
-        if not tensor.sum().isfinite():
+        if not (is_exporting() or tensor.sum().isfinite()):
             bad = (~torch.atleast_2d(tensor).isfinite()).nonzero()
             require(not len(bad), f"{name} holds NaN or infinite values, first in row {bad[:1, 0].sum()}")

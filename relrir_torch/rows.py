@@ -9,6 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 # Columns by name. The first axis of each column has one entry per row. A very large column is a `LazyColumn`.
 Rows = dict[str, np.ndarray]
+Columns = Mapping[str, Any]  # likewise, but each may also be a tensor
 Index = np.ndarray | slice
 _CPU = torch.device("cpu")
 _CHUNK_ROWS = 50  # read at once when whole columns are wanted, which bounds the temporaries
@@ -64,6 +65,11 @@ def take(rows: Mapping[str, Any], which: Index) -> Rows:
         return LazyColumn(column.read, column.indices[which], column.shape[1:]) if is_lazy else column[which]
 
     return {name: part(column) for name, column in rows.items()}
+
+
+def as_tensor(column: Any) -> torch.Tensor:
+    """A tensor as it is, or a copy of any other column, which may be lazy or read-only."""
+    return column if isinstance(column, torch.Tensor) else torch.tensor(np.asarray(column))
 
 
 def count_rows(rows: Mapping[str, Any]) -> int:

@@ -139,8 +139,12 @@ class Target:
 
     def interval(self, answers: np.ndarray, half_width: np.ndarray) -> np.ndarray:
         """The ends (rows, 2) that lie `half_width` (rows,) from the answers, once all are encoded."""
-        outputs, reach = self.encode(torch.tensor(answers)), torch.tensor(half_width)
-        return np.sort(np.stack([self.decode(outputs - reach), self.decode(outputs + reach)], -1))
+        return self.ends(torch.tensor(answers), torch.tensor(half_width)).numpy()
+
+    def ends(self, answers: torch.Tensor, half_width: torch.Tensor) -> torch.Tensor:
+        """`interval` in torch, so that it can be exported."""
+        outputs = self.encode(answers)
+        return torch.stack([self.decode(outputs - half_width), self.decode(outputs + half_width)], -1).sort().values
 
     def covers(self, ends: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Whether each `interval` holds its label."""

@@ -25,6 +25,7 @@ LAYERS = (
     "models",
     "ranging",
     "applications",
+    "export",
     "report",
     "pipeline",
     "cli",

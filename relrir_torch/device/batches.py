@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 import torch
+from torch.compiler import is_exporting
 
 # A part's largest temporary holds about this many numbers. On the CPU that is what one core's caches hold; larger
 # temporaries also cause page faults at every use. On a GPU it is enough to make the cost of a launch negligible.
@@ -26,7 +27,8 @@ def suits_numba(*tensors: torch.Tensor) -> bool:
     """Whether a loop of `fused_numba` can replace torch. One recording does not repay loading Numba."""
     first = tensors[0]
     return (
-        first.device.type == "cpu"
+        not is_exporting()
+        and first.device.type == "cpu"
         and first.dtype in (torch.float32, torch.complex64)
         and first.ndim > 1
         and len(first) > 1
@@ -39,6 +41,8 @@ def row_parts(n_rows: int, values_per_row: int, device: torch.device) -> list[sl
 
     No run is a single row if that can be helped: MKL takes twice as long for one long FFT as for two.
     """
+    if is_exporting():  # The number of rows is not known yet.
+        return [slice(None)]
     budget = _CPU_PART_VALUES * torch.get_num_threads() if device.type == "cpu" else _GPU_PART_VALUES
     n_parts = max(min(-(-n_rows * values_per_row // budget), n_rows // 2), 1)
     return [slice(part * n_rows // n_parts, (part + 1) * n_rows // n_parts) for part in range(n_parts)]

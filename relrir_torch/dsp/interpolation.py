@@ -1,6 +1,5 @@
 """Values and peaks between the samples of a signal."""
 
-import functools
 import math
 
 import torch
@@ -8,6 +7,7 @@ import torch
 from relrir_torch.device.batches import in_parts, suits_numba
 from relrir_torch.dsp.shifts import excerpt
 from relrir_torch.dsp.spectra import fft_size, with_real_ends
+from relrir_torch.tracing import cache_tensors
 
 # The signal is upsampled to this many knots for each sample, so that a cubic is accurate up to the Nyquist frequency.
 SPLINE_KNOTS = 4
@@ -27,7 +27,7 @@ def parabolic_offset(values: torch.Tensor, peak: torch.Tensor) -> torch.Tensor:
     return (0.5 * (after - before) / curvature).clamp(-0.5, 0.5)
 
 
-@functools.lru_cache(maxsize=2)
+@cache_tensors
 def _knot_filters(n_fft: int, device: torch.device) -> torch.Tensor:
     """The spectra that turn samples into each of the `SPLINE_KNOTS` interleaved sets of knots."""
     with torch.inference_mode(False):  # A later call may need gradients.

@@ -4,6 +4,7 @@ import torch
 
 from relrir_torch.dsp import fit_decay_line
 from relrir_torch.errors import require
+from relrir_torch.tracing import require_all
 
 FLOOR_DB = -150.0  # The decay curve stops here, below float32's precision, so that it stays finite after the last tap.
 
@@ -14,7 +15,7 @@ def decay_curve_db(taps: torch.Tensor) -> torch.Tensor:
     `taps` and the float64 result have shape (..., n_taps). The result is floored at `FLOOR_DB`.
     """
     remaining = taps.double().square().flip(-1).cumsum(-1).flip(-1)
-    require((remaining[..., 0] > 0).all(), "the response is all zeros: one of the signals is silent")
+    require_all(remaining[..., 0] > 0, "the response is all zeros: one of the signals is silent")
     return 10 * (remaining / remaining[..., :1]).clamp_min(10 ** (FLOOR_DB / 10)).log10()
 
 

@@ -9,6 +9,7 @@ from relrir_torch.errors import require
 from relrir_torch.features.decay import decay_curve_db, decay_time_s
 from relrir_torch.identify.arrival import first_arrival
 from relrir_torch.pair import check_finite
+from relrir_torch.tracing import require_all
 
 _RATIO_LIMIT = 1e-10  # Energy ratios are held within ±100 dB, so that those of an anechoic response are finite.
 EARLY_S = 0.05  # C50 compares the energy before this time with the energy after it.
@@ -77,16 +78,16 @@ def relative_features(
     )
     check_finite(taps=taps, near=near, far=far)
     near_energy, far_energy = (signal.square().sum(-1).double() for signal in (near, far))
-    require((near_energy > 0).all(), "the near signal is silent")
-    require((far_energy > 0).all(), "the far signal is silent")
+    require_all(near_energy > 0, "the near signal is silent")
+    require_all(far_energy > 0, "the far signal is silent")
     t60_s = decay_time_s(decay_curve_db(taps), sample_rate_hz, decay_fit_db)
 
     n_taps = taps.shape[-1]
     energy = taps.double().square()
     index = torch.arange(n_taps, device=taps.device)
     early = index < torch.as_tensor(lead_taps, device=taps.device).reshape(-1, 1) + round(EARLY_S * sample_rate_hz)
-    require(
-        not early[:, -1].any(),
+    require_all(
+        ~early[:, -1],
         f"a response of {n_taps} taps is too short for C50: it must last over 50 ms from time zero",
     )
     direct_tap = first_arrival(taps) if direct_tap is None else direct_tap

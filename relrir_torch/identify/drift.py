@@ -5,12 +5,12 @@ delay which built up between them. Frames that are close together give the drift
 gap between the compared frames is then doubled again and again, and each doubling refines the estimate.
 """
 
-import functools
 import math
 
 import torch
 
 from relrir_torch.identify.offset import FRAME, frame_phases
+from relrir_torch.tracing import cache_tensors
 
 MAX_DRIFT = 200e-6  # The first search covers ±200 ppm, which allows each of two clocks to be 100 ppm off.
 _BINS = FRAME // 2
@@ -29,15 +29,16 @@ class DriftFinder:
 
     Args:
         near: Shape (batch, time).
-        n_valid: The samples of each row to compare, at least `FRAME`, shape (batch,).
+        n_valid: The samples of each row to compare, at least `FRAME`, shape (batch,). By default they are all, and
+            the work then depends on the shapes alone, so that it can be exported.
     """
 
-    def __init__(self, near: torch.Tensor, n_valid: torch.Tensor) -> None:
-        self.n_valid = n_valid
+    def __init__(self, near: torch.Tensor, n_valid: torch.Tensor | None = None) -> None:
+        self.lengths = [near.shape[-1]] if n_valid is None else n_valid.unique().tolist()
+        self.n_valid = n_valid = near.new_full(near.shape[:1], near.shape[-1]).long() if n_valid is None else n_valid
         self.valid = (torch.arange(near.shape[-1], device=near.device) < n_valid[:, None]).to(near.dtype)
         self.hop = torch.where(n_valid > _SHORT_SIGNAL_SAMPLES, FRAME // 2, FRAME // 4)
-        shortest, longest = torch.stack(n_valid.aminmax()).tolist()
-        hops = {FRAME // 2 if length > _SHORT_SIGNAL_SAMPLES else FRAME // 4 for length in (shortest, longest)}
+        hops = {FRAME // 2 if length > _SHORT_SIGNAL_SAMPLES else FRAME // 4 for length in self.lengths}
         self.conjugates = {hop: frame_phases(near * self.valid, n_valid, hop).conj_physical_() for hop in hops}
 
     def __call__(self, far: torch.Tensor) -> torch.Tensor:
@@ -46,12 +47,16 @@ class DriftFinder:
         for hop, conjugates in self.conjugates.items():
             cross = frame_phases(far * self.valid, self.n_valid, hop).mul_(conjugates)
             cross[..., 0] = 0  # The first bin, like the last, is real and says nothing of a delay.
-            drift = torch.where(self.hop == hop, _fit_drift(cross[..., :-1], self.n_valid // hop, hop), drift)
+            fitted = _fit_drift(cross[..., :-1], self.n_valid // hop, {each // hop for each in self.lengths}, hop)
+            drift = torch.where(self.hop == hop, fitted, drift)
         return drift
 
 
-def _fit_drift(cross: torch.Tensor, widest_gap: torch.Tensor, hop: int) -> torch.Tensor:
-    """The drift (batch,) in cross-spectra (batch, frames, bins), whose frames run from 0 to each row's `widest_gap`."""
+def _fit_drift(cross: torch.Tensor, widest_gap: torch.Tensor, row_gaps: set[int], hop: int) -> torch.Tensor:
+    """The drift (batch,) in cross-spectra (batch, frames, bins), whose frames run from 0 to each row's `widest_gap`.
+
+    `row_gaps` are the values that occur in that.
+    """
     conjugates, n_frames = cross.conj_physical(), cross.shape[1]
 
     def change_over(gap: int) -> torch.Tensor:
@@ -59,7 +64,7 @@ def _fit_drift(cross: torch.Tensor, widest_gap: torch.Tensor, hop: int) -> torch
 
     limit = FRAME // hop
     drift = _coarse_delay(change_over(limit)) / FRAME
-    row_gaps, reached = widest_gap.unique().tolist(), 0
+    reached = 0
     while reached < n_frames - 1:
         gaps = sorted({gap for widest in row_gaps if widest > reached for gap in _gaps_up_to(min(widest, limit))})
         if not gaps:
@@ -79,7 +84,7 @@ def _gaps_up_to(limit: int) -> range:
     return range(limit // 2 + 1, limit + 1, max(limit // (2 * _GAPS_PER_DOUBLING), 1))
 
 
-@functools.cache
+@cache_tensors
 def _coarse_phases(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
     """The cosine and sine of each bin's phase at the positive delays that can build up in a frame, (bins, delays)."""
     n_steps = math.ceil(_COARSE_STEPS_PER_SAMPLE * MAX_DRIFT * FRAME)

@@ -1,13 +1,12 @@
 """How well two recordings match at each lag, whatever their clocks' drift."""
 
-import functools
-
 import numpy as np
 import torch
 from torch.fft import irfft, rfft
 from torch.nn.functional import pad
 
 from relrir_torch.dsp import keep_phases
+from relrir_torch.tracing import cache_tensors
 
 FRAME = 16384  # A drift of 150 ppm smears a Hann frame of this many samples by only about one sample.
 _HOP = FRAME // 4  # One pair of frames scores this many lags, over which the two windows still overlap well.
@@ -31,7 +30,7 @@ def frame_phases(signal: torch.Tensor, n_valid: torch.Tensor, hop: int) -> torch
     return keep_phases(rfft(windowed), _ROUNDING_SHARE)
 
 
-@functools.cache
+@cache_tensors
 def _window(device: torch.device) -> torch.Tensor:
     return torch.hann_window(FRAME).to(device)
 

@@ -4,6 +4,7 @@ The normal equations are solved by preconditioned conjugate gradients (Hestenes 
 """
 
 import torch
+from torch.compiler import is_exporting
 from torch.fft import irfft, rfft
 
 from relrir_torch.dsp import correlations, excerpt, fft_size
@@ -64,7 +65,7 @@ def wiener(pair: MicPair, *, n_taps: int, regularisation: float = 1e-4, max_iter
         largest = largest.maximum(current)
         # A row that has converged stands still, so it does not depend on the others in its batch.
         active = current > _TOLERANCE * largest
-        if not active.any():
+        if not (is_exporting() or active.any()):
             break
         direction = preconditioned + active * ratio(current, previous) * direction
         change = normal_matrix(direction)

@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from relrir_torch.models.domain import ANY_ROOM_M, IS_REAL, Domain
 from relrir_torch.models.exposure import UNRECORDED, Exposure
 from relrir_torch.models.sensitivity import PROBED_COLUMNS, Sensitivity, measure_sensitivity
 from relrir_torch.named_code import is_built_in
-from relrir_torch.rows import LazyColumn, Rows
+from relrir_torch.rows import Columns, LazyColumn, Rows, as_tensor
 from relrir_torch.targets import DISTANCE, Target
 from relrir_torch.training.run import TrainingRun
 
@@ -43,6 +43,22 @@ class Fit:
 
     weights: Weights
     report: dict[str, Any] = field(default_factory=dict)
+
+
+class Prediction(NamedTuple):
+    """What a model makes of a batch of rows, as tensors of shape (batch,).
+
+    Attributes:
+        spread: As in `Model.spread`.
+        middle: What the interval lies around, if that is not the answer.
+    """
+
+    answer: torch.Tensor
+    spread: torch.Tensor | float = 1.0
+    middle: torch.Tensor | None = None
+
+
+Predictor = Callable[[Columns], Prediction]
 
 
 @dataclass(frozen=True)
@@ -113,6 +129,17 @@ class Model(ABC):
     @abstractmethod
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
         """One answer for each row, like the label: for distance in metres, shape (rows,)."""
+
+    def predictor(self) -> Predictor:
+        """`infer` and `spread` of the fitted model as a function in torch alone, which can be exported."""
+        raise InputError(
+            f"{type(self).__name__} answers in NumPy, which cannot be exported: give it a `predictor`, as docs/export.md "
+            "describes"
+        )
+
+    def predictor_in(self, room_volume_m3: float | None) -> Predictor:
+        """The `predictor` for rows that all give that volume, or all give none."""
+        return self.predictor()
 
     def learns_together(self, run: TrainingRun) -> bool:
         """Whether it has a `learn_together` that serves such runs."""
@@ -254,9 +281,13 @@ class Model(ABC):
         they are real. A bare table is taken to be like its own. So is any row for a calibration, which is made for
         the user's one room.
         """
+        return self.recognises(rows, as_tensor(predicted_m)).numpy()
+
+    def recognises(self, columns: Columns, predicted_m: torch.Tensor) -> torch.Tensor:
+        """`knows` in torch."""
         if self.domain:
-            return self.domain.knows(rows, predicted_m)
-        return np.full(len(predicted_m), IS_REAL not in rows or self.is_calibration)
+            return self.domain.knows(columns, predicted_m)
+        return torch.full_like(predicted_m, IS_REAL not in columns or self.is_calibration, dtype=torch.bool)
 
     @property
     def is_calibration(self) -> bool:
@@ -311,14 +342,14 @@ def over_microphones(values: torch.Tensor, ndim: int) -> torch.Tensor:
     return values.mean(1) if values.ndim > ndim else values
 
 
-def column_matrix(rows: Rows, columns: Sequence[str], compares_microphones: bool = False) -> torch.Tensor:
+def column_matrix(rows: Columns, columns: Sequence[str], compares_microphones: bool = False) -> torch.Tensor:
     """Columns flattened side by side, float32, shape (rows, values).
 
     A built-in scalar that each microphone has gives their mean and, if they are compared, each one's departure from it.
     """
     parts = []
     for name in columns:
-        values = torch.tensor(np.asarray(rows[name])).reshape(len(rows[name]), -1).float()
+        values = as_tensor(rows[name]).reshape(len(rows[name]), -1).float()
         if name in COLUMNS and COLUMNS[name].is_scalar and values.shape[1] > 1:
             mean = values.mean(1, keepdim=True)
             values = torch.cat([mean, values - mean], 1) if compares_microphones else mean

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 
 from relrir_torch.errors import InputError, require
-from relrir_torch.models.base import Fit, Lesson, Weights, all_positive, standardised, standardiser
+from relrir_torch.models.base import Fit, Lesson, Predictor, Prediction, Weights, all_positive, standardised, standardiser
 from relrir_torch.models.tabular import TabularModel
+from relrir_torch.models.trees import Trees
 from relrir_torch.progress import ProgressBar
-from relrir_torch.rows import Rows
+from relrir_torch.rows import Columns, Rows
 from relrir_torch.targets import Positive
 from relrir_torch.training.run import TrainingRun
 
@@ -40,7 +41,7 @@ def load_xgboost() -> Any:
         ) from error
     if sys.platform == "darwin":
         torch_threads = torch.get_num_threads()
-        xgboost.set_config(nthread=_n_threads())  # Reading data or a model ignores a booster's own setting.
+        xgboost.set_config(nthread=_n_threads())  # Prediction data or a model ignores a booster's own setting.
         torch.set_num_threads(torch_threads)  # Where the two share one runtime, as under conda, torch keeps its own.
     return xgboost
 
@@ -188,3 +189,12 @@ class Xgboost(TabularModel):
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
         output = self.booster(weights).inplace_predict(self.inputs(weights, rows))
         return self.target.decode(torch.tensor(output)).numpy() if weights["log_target"] else output
+
+    def predictor(self) -> Predictor:
+        trees, takes_log = Trees.of(self.booster(self.weights)), bool(self.weights["log_target"])
+
+        def predict(columns: Columns) -> Prediction:
+            output = trees(standardised(self.feature_matrix(columns), self.weights))
+            return Prediction(self.target.decode(output) if takes_log else output)
+
+        return predict

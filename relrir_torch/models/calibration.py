@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from relrir_torch.models.base import DB_PER_NEPER, Fit, Model, Weights
+from relrir_torch.models.base import DB_PER_NEPER, Fit, Model, Predictor, Prediction, Weights
 from relrir_torch.models.ridge import fit_ridge, profile_ratios_db
 from relrir_torch.models.rirnet import RirNet
-from relrir_torch.rows import Rows
+from relrir_torch.rows import Columns, Rows
 
 _PREFIX = "network."  # of the names of the network's weights
 
@@ -31,17 +31,28 @@ class RoomCalibration(Model):
     def columns(self) -> tuple[str, ...]:
         return ("opening", "profile_db")
 
-    def _inputs(self, weights: Weights, rows: Rows) -> tuple[torch.Tensor, torch.Tensor]:
+    def _network(self, weights: Weights) -> Predictor:
         own = {name.removeprefix(_PREFIX): value for name, value in weights.items() if name.startswith(_PREFIX)}
-        guess = torch.tensor(RirNet(width=self.width).infer(own, rows)).double().log()
+        return RirNet(width=self.width, fitted=Fit(own)).predictor()
+
+    @torch.no_grad()
+    def _inputs(self, network: Predictor, rows: Columns) -> tuple[torch.Tensor, torch.Tensor]:
+        guess = network(rows).answer.double().log()
         # In decibels, like the other inputs.
         return guess, torch.cat([DB_PER_NEPER * guess[:, None], profile_ratios_db(rows["profile_db"])], -1)
 
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
-        guess, inputs = self._inputs(self.weights, train)
+        guess, inputs = self._inputs(self._network(self.weights), train)
         ridge = fit_ridge(inputs, torch.tensor(train["distance_m"]).double().log() - guess, self.strengths)
         return Fit(self.weights | ridge.weights, ridge.report)
 
+    def _answers(self, weights: Weights, network: Predictor, rows: Columns) -> torch.Tensor:
+        guess, inputs = self._inputs(network, rows)
+        return (guess + inputs @ weights["slope"] + weights["offset"]).exp()
+
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
-        guess, inputs = self._inputs(weights, rows)
-        return (guess + inputs @ weights["slope"] + weights["offset"]).exp().numpy()
+        return self._answers(weights, self._network(weights), rows).numpy()
+
+    def predictor(self) -> Predictor:
+        network = self._network(self.weights)
+        return lambda columns: Prediction(self._answers(self.weights, network, columns))

@@ -12,7 +12,7 @@ from relrir_torch.errors import require
 from relrir_torch.models.base import Fit, Lesson, all_positive, standardiser
 from relrir_torch.models.neural import NeuralModel
 from relrir_torch.models.tabular import TabularModel
-from relrir_torch.rows import Rows, in_memory, take
+from relrir_torch.rows import Columns, Rows, in_memory, take
 from relrir_torch.targets import Positive, Target
 from relrir_torch.training.run import TrainingRun
 from relrir_torch.training.stack import Member, fit_stack
@@ -127,8 +127,11 @@ class DenseNetwork(TabularModel, NeuralModel):
         wanted, features = columns
         return nn.functional.mse_loss(network(features), wanted)
 
+    def module_inputs(self, batch: Columns) -> list[torch.Tensor]:
+        return [self.feature_matrix(batch)]
+
     def batches(self, rows: Rows) -> list[list[torch.Tensor]]:
-        return [[self.feature_matrix(rows)]]
+        return [self.module_inputs(rows)]
 
     def forward(self, network: nn.Module, *inputs: torch.Tensor) -> torch.Tensor:
         output = network(*inputs)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from relrir_torch.rows import Rows
+from relrir_torch.rows import Columns, Rows, as_tensor
 
 COLUMN = "profile_db"
 IS_REAL = "is_real"  # Rows from measured rooms or recordings have this column, and it is true.
@@ -61,22 +61,24 @@ class Domain:
         spans_simulated_rooms = len(np.unique(rows.get("room_id", []))) > 1 and not np.any(rows.get(IS_REAL, False))
         return cls(mean, _gaussian(all_sums)[1], limit, range_m, torch.tensor(spans_simulated_rooms))
 
-    def knows(self, rows: Rows, predicted_m: np.ndarray) -> np.ndarray:
+    def knows(self, columns: Columns, predicted_m: torch.Tensor) -> torch.Tensor:
         """Whether each answer is within the range, and its response, if the rows have one, is known. Shape (rows,)."""
-        nearest_m, farthest_m = self.distance_m.tolist()
+        nearest_m, farthest_m = self.distance_m
         is_known = (predicted_m >= nearest_m / _RANGE_MARGIN) & (predicted_m <= farthest_m * _RANGE_MARGIN)
-        if COLUMN in rows:
-            is_known &= (_strangeness(_shape_db(rows[COLUMN]), self.mean, self.whitening) <= self.limit).numpy()
-        return is_known & ~(rows[IS_REAL] & bool(self.spans_simulated_rooms)) if IS_REAL in rows else is_known
+        if COLUMN in columns:
+            is_known = is_known & (_strangeness(_shape_db(columns[COLUMN]), self.mean, self.whitening) <= self.limit)
+        if IS_REAL in columns:
+            is_known = is_known & ~(as_tensor(columns[IS_REAL]) & self.spans_simulated_rooms)
+        return is_known
 
     def tensors(self) -> dict[str, torch.Tensor]:
         """Its fields by name."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
-def _shape_db(profile_db: np.ndarray) -> torch.Tensor:
+def _shape_db(profile_db: np.ndarray | torch.Tensor) -> torch.Tensor:
     """Shape (rows, values). An array's microphones are averaged."""
-    profiles_db = torch.tensor(np.asarray(profile_db)).double()
+    profiles_db = as_tensor(profile_db).double()
     return (profiles_db.mean(1) if profiles_db.ndim > 3 else profiles_db).flatten(1)
 
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from relrir_torch.errors import require
 from relrir_torch.features.room_volume import UNKNOWN_VOLUME_M3
-from relrir_torch.models.base import Fit, Weights, all_positive, over_microphones
+from relrir_torch.models.base import Fit, Prediction, Weights, all_positive, over_microphones
 from relrir_torch.models.echonet_layers import (
     TYPICAL_VOLUME_M3,
     EchogramNetwork,
@@ -21,7 +21,7 @@ from relrir_torch.models.echonet_layers import (
     views_db,
 )
 from relrir_torch.models.neural import OneCycleModel, bounded_exp
-from relrir_torch.rows import Rows, in_memory
+from relrir_torch.rows import Columns, Rows, as_tensor, in_memory
 from relrir_torch.targets import Positive, Target
 
 _TOLD_SHARE = 0.5  # Training tells the volume for this share of the rows.
@@ -177,9 +177,14 @@ class EchoNet(OneCycleModel):
         return super().interval(rows, self._middles(rows, answers))
 
     def _middles(self, rows: Rows, answers: np.ndarray | None) -> np.ndarray:
-        """The answers without `distance_factor`. It leans low, as relative errors ask, and an interval must not."""
-        is_told = (np.asarray(rows["room_volume_m3"]) > 0).astype(int)
-        return (self.predict(rows) if answers is None else answers) / self.weights["distance_factor"].numpy()[is_told]
+        return (self.predict(rows) if answers is None else answers) / self._distance_factor(rows).numpy()
+
+    def _distance_factor(self, columns: Columns) -> torch.Tensor:
+        """Each row's. It leans low, as relative errors ask, so an interval lies around the answer without it."""
+        return self.weights["distance_factor"][(as_tensor(columns["room_volume_m3"]) > 0).long()]
+
+    def prediction(self, outputs: torch.Tensor, columns: Columns) -> Prediction:
+        return Prediction(outputs[:, 0], outputs[:, 1], outputs[:, 0] / self._distance_factor(columns))
 
     def spread(self, weights: Weights, rows: Rows) -> np.ndarray:
         return self.answers(weights, rows).spread

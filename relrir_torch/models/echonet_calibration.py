@@ -8,8 +8,9 @@ learnt from the positions too, which makes the interval Student's t.
 Saved calibrations hold only for the numbers in this file, so changing one needs a new format version for saved models.
 """
 
+import math
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -24,10 +25,10 @@ from relrir_torch.features.echogram_summaries import (
     direct_over_late_db,
     early_ratios_db,
 )
-from relrir_torch.models.base import COVERAGE, DB_PER_NEPER, Fit, Model, Weights
+from relrir_torch.models.base import COVERAGE, DB_PER_NEPER, Fit, Model, Prediction, Predictor, Weights
 from relrir_torch.models.echonet import EchoNet
 from relrir_torch.models.echonet_layers import trust
-from relrir_torch.rows import Rows, take
+from relrir_torch.rows import Columns, Rows, as_tensor, take
 
 # A column that labelled rows may have: the half width, in log distance, of the 90% interval of an error that all share.
 SCALE_DOUBT = "scale_doubt"
@@ -115,86 +116,135 @@ class CalibratedEchoNet(Model):
         return replace(super().fit(train, validation, device, seed), interval_scale=1.0, domain=None)
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
-        return np.exp(self._posterior(weights, rows)[0])
+        return self._posterior(weights, rows)[0]
 
     def spread(self, weights: Weights, rows: Rows) -> np.ndarray:
         return self._posterior(weights, rows)[1]
 
-    def knows(self, rows: Rows, predicted_m: np.ndarray) -> np.ndarray:
+    def predictor_in(self, room_volume_m3: float | None) -> Predictor:
+        return _Process(self, self.weights, room_volume_m3 or float(self.weights["room_volume_m3"]))
+
+    def recognises(self, columns: Columns, predicted_m: torch.Tensor) -> torch.Tensor:
         """Whether each row seems to be from the same room: it decays alike, and gives no other volume."""
-        n_known, both = len(self.weights["distance_m"]), self._joined(self.weights, rows)
-        log_decay = decay_times_s(torch.from_numpy(both["echogram_db"])).log().numpy()
-        trusted = np.ma.masked_where(_trust(both)[:, DECAY_BANDS] < _LEAST_TRUST, log_decay)
-        departure = np.ma.median(abs(trusted[n_known:] - np.ma.median(trusted[:n_known], 0)), -1).filled(np.inf)
-        is_known = departure < _OTHER_ROOM_SPREADS * _DECAY_SPREAD * np.sqrt((1 + 1 / n_known) / 2)
-        told_m3, own_m3 = np.asarray(rows["room_volume_m3"]), float(self.weights["room_volume_m3"])
-        is_other_volume = np.maximum(told_m3, own_m3) > _OTHER_VOLUME_RATIO * np.minimum(told_m3, own_m3)
+        own, new = (_trusted_log_decays(each) for each in (self.weights, self._heard(columns)))
+        departure = (new - own.nanquantile(0.5, 0)).abs().nanquantile(0.5, -1)
+        is_known = departure < _OTHER_ROOM_SPREADS * _DECAY_SPREAD * ((1 + 1 / len(own)) / 2) ** 0.5
+        told_m3, own_m3 = as_tensor(columns["room_volume_m3"]), self.weights["room_volume_m3"]
+        is_other_volume = told_m3.maximum(own_m3) > _OTHER_VOLUME_RATIO * told_m3.minimum(own_m3)
         return is_known & ~(is_other_volume & (told_m3 * own_m3 > 0))
 
+    def _heard(self, columns: Columns) -> Weights:
+        return {name: as_tensor(columns[name]).float() for name in self._acoustic_columns}
+
+    @torch.no_grad()
     def _posterior(self, weights: Weights, rows: Rows) -> np.ndarray:
-        """Each row's log distance, and the half width of its 90% interval. Shape (2, rows)."""
+        """Each row's distance, and the half width of its 90% interval in log distance. Shape (2, rows)."""
         told_m3 = np.asarray(rows["room_volume_m3"])
         told_m3 = np.where(told_m3 > 0, told_m3, float(weights["room_volume_m3"]))
         found = np.zeros((2, len(told_m3)))
         for volume_m3 in np.unique(told_m3):
             alike = told_m3 == volume_m3
-            found[:, alike] = self._at_volume(weights, self._joined(weights, rows, alike), float(volume_m3))
+            found[:, alike] = _Process(self, weights, float(volume_m3))(take(rows, alike))[:2]
         return found
 
-    def _joined(self, weights: Weights, rows: Rows, which: np.ndarray | slice = slice(None)) -> Rows:
-        """What was heard at the labelled positions, and then in those of the rows."""
-        return {
-            name: np.concatenate([weights[name].numpy(), np.asarray(rows[name])[which]])
-            for name in self._acoustic_columns
-        }
 
-    def _at_volume(self, weights: Weights, both: Rows, volume_m3: float) -> tuple[np.ndarray, np.ndarray]:
+class _Evidence(NamedTuple):
+    """What each row says by itself.
+
+    Attributes:
+        log_guess: The network's log distance, stretched, shape (rows,).
+        by_ratio: How far from that the direct sound's share puts it, shape (rows, bands).
+        early_db: The `early_ratios_db`.
+        trust: How far each band counts, shape (rows, bands).
+        spread: The standard deviation of the error that is the row's own, shape (rows,).
+    """
+
+    log_guess: torch.Tensor
+    by_ratio: torch.Tensor
+    early_db: torch.Tensor
+    trust: torch.Tensor
+    spread: torch.Tensor
+
+
+class _Process:
+    """The `Predictor` of a calibration in a room of one volume, which is 0 if it is unknown."""
+
+    @torch.no_grad()
+    def __init__(self, model: CalibratedEchoNet, weights: Weights, volume_m3: float) -> None:
         own = {name.removeprefix(_NETWORK): each for name, each in weights.items() if name.startswith(_NETWORK)}
         network = EchoNet(
-            width=self.width, n_members=self.n_members, reads_known_db=self.reads_known_db, fitted=Fit(own)
+            width=model.width, n_members=model.n_members, reads_known_db=model.reads_known_db, fitted=Fit(own)
         )
-        labels_m, echogram_db, trusts = (
-            weights["distance_m"].double().numpy(),
-            torch.from_numpy(both["echogram_db"]),
-            _trust(both),
+        self.model, self.network = model, network.predictor()
+        self.told_m3 = volume_m3 or network.common_volume_m3({k: v.numpy() for k, v in model._heard(weights).items()})
+        self.scale_spread = _SCALE_SPREAD if volume_m3 else _GUESSED_SCALE_SPREAD
+        self.scale_doubt = float(weights.get(SCALE_DOUBT, 0))
+        self.labelled = self._evidence(weights)
+        log_guess, varying = self._guess(self.labelled)
+        self.mean_varying = varying.mean(0)
+        self.regressors, spread = self._regressors(varying), self.labelled.spread
+
+        place = weights.get("place", weights["distance_m"])  # format version 4 took each distance for a place
+        alike = _SAME_PLACE_SHARE * (place[:, None] == place) + (1 - _SAME_PLACE_SHARE) * torch.eye(len(place))
+        self.precision = (self.regressors @ self.regressors.T + alike * spread.outer(spread)).inverse()
+        self.errors = weights["distance_m"].double().log() - log_guess
+        n_freedoms = _PRIOR_POSITIONS + len(place)
+        size = float(_PRIOR_POSITIONS + self.errors @ self.precision @ self.errors) / n_freedoms
+        self.reach = float(stdtrit(n_freedoms, (1 + COVERAGE) / 2)) * size**0.5  # in standard deviations
+
+    def __call__(self, columns: Columns) -> Prediction:
+        """Its `spread` is the half width of the 90% interval."""
+        evidence = self._evidence(columns)
+        log_guess, varying = self._guess(evidence)
+        regressors = self._regressors(varying)
+        shared = regressors @ self.regressors.T
+        gains = shared @ self.precision
+        variance = regressors.square().sum(-1) + evidence.spread.square() - (gains * shared).sum(-1)
+        half_width = (self.reach**2 * variance + self.scale_doubt**2).sqrt()
+        return Prediction((log_guess + (gains * self.errors).sum(-1)).exp(), half_width)
+
+    def _evidence(self, columns: Columns) -> _Evidence:
+        heard = self.model._heard(columns)
+        echogram_db = heard["echogram_db"]
+        found = self.network(heard | {"room_volume_m3": echogram_db.new_full(echogram_db.shape[:1], self.told_m3)})
+        log_guess = math.log(_USUAL_DISTANCE_M) + self.model.stretch * (found.answer.double() / _USUAL_DISTANCE_M).log()
+        by_ratio = -direct_over_late_db(echogram_db) / DB_PER_NEPER - log_guess[:, None]
+        spread = self.model.own_spreads * torch.as_tensor(found.spread).double()
+        return _Evidence(log_guess, by_ratio, early_ratios_db(echogram_db).double(), _trust(heard).double(), spread)
+
+    def _guess(self, evidence: _Evidence) -> tuple[torch.Tensor, torch.Tensor]:
+        """The log distance before any label (rows,), and what its error may follow, in spreads (rows, values)."""
+        labelled = self.labelled
+        by_ratio = _departures(
+            evidence.by_ratio, evidence.trust[:, DIRECT_BANDS], labelled.by_ratio, labelled.trust[:, DIRECT_BANDS]
         )
-        n_known = len(labels_m)
-        told_m3 = np.full(len(echogram_db), volume_m3 or network.common_volume_m3(take(both, slice(n_known))))
-        answers = network.answers(own, both | {"room_volume_m3": told_m3})
-        log_guess = np.log(_USUAL_DISTANCE_M) + self.stretch * np.log(answers.distance_m / _USUAL_DISTANCE_M)
-        by_ratio = -direct_over_late_db(echogram_db).numpy() / DB_PER_NEPER - log_guess[:, None]
         # A head's shadow moves that share too. It takes several positions to average that out, so one gives it no say.
-        by_ratio = _departures(by_ratio, trusts[:, DIRECT_BANDS], n_known).mean(-1) * (1 - 1 / n_known)
-        log_guess = log_guess + _RATIO_SHARE * by_ratio
-        by_band_db = _departures(early_ratios_db(echogram_db).numpy(), trusts[..., None], n_known)
-        ratios_db = np.hstack([group.mean(1) for group in np.split(by_band_db, _BAND_GROUPS, 1)])
+        by_ratio = by_ratio.mean(-1) * (1 - 1 / len(labelled.trust))
+        log_guess = evidence.log_guess + _RATIO_SHARE * by_ratio
+        early_db = _departures(evidence.early_db, evidence.trust[..., None], labelled.early_db, labelled.trust[..., None])
+        ratios_db = torch.cat([group.mean(1) for group in early_db.tensor_split(_BAND_GROUPS, 1)], -1)
         echoes = _ECHO_SPREAD_PER_DB * ratios_db / ratios_db.shape[1] ** 0.5
-        varying = np.column_stack([_SLOPE_SPREAD * log_guess, _RATIO_SHARE_SPREAD * by_ratio, echoes])
-        scale = np.full(len(varying), _SCALE_SPREAD if volume_m3 else _GUESSED_SCALE_SPREAD)
-        known, new = np.split(np.column_stack([scale, varying - varying[:n_known].mean(0)]), [n_known])
-        known_spread, new_spread = np.split(self.own_spreads * answers.spread.astype(float), [n_known])
+        slopes = torch.stack([_SLOPE_SPREAD * log_guess, _RATIO_SHARE_SPREAD * by_ratio], -1)
+        return log_guess, torch.cat([slopes, echoes], -1)
 
-        place = weights.get("place", weights["distance_m"]).numpy()  # format version 4 took each distance for a place
-        alike = _SAME_PLACE_SHARE * (place[:, None] == place) + (1 - _SAME_PLACE_SHARE) * np.eye(n_known)
-        precision = np.linalg.inv(known @ known.T + alike * np.outer(known_spread, known_spread))
-        errors, shared = np.log(labels_m) - log_guess[:n_known], new @ known.T
-        variance = np.square(new).sum(-1) + np.square(new_spread) - ((shared @ precision) * shared).sum(-1)
-        n_freedoms = _PRIOR_POSITIONS + n_known
-        size = (_PRIOR_POSITIONS + errors @ precision @ errors) / n_freedoms
-        half_width = stdtrit(n_freedoms, (1 + COVERAGE) / 2) * np.sqrt(size * variance)
-        return log_guess[n_known:] + shared @ precision @ errors, np.hypot(
-            half_width, float(weights.get(SCALE_DOUBT, 0))
-        )
+    def _regressors(self, varying: torch.Tensor) -> torch.Tensor:
+        """The room's scale comes first."""
+        return torch.nn.functional.pad(varying - self.mean_varying, (1, 0), value=self.scale_spread)
 
 
-def _trust(rows: Rows) -> np.ndarray:
+def _trust(heard: Weights) -> torch.Tensor:
     """How far each band of each row counts, shape (rows, bands)."""
-    if "known_db" not in rows:
-        return np.ones((len(rows["echogram_db"]), N_BANDS))
-    return trust(torch.from_numpy(rows["known_db"])).numpy()
+    return trust(heard["known_db"]) if "known_db" in heard else torch.ones(len(heard["echogram_db"]), N_BANDS)
 
 
-def _departures(by_band: np.ndarray, trusts: np.ndarray, n_known: int) -> np.ndarray:
-    """Each row's values less the mean of the first `n_known` rows. That fades in a band which either did not hear."""
-    total = trusts[:n_known].sum(0) + 1e-12
-    return (by_band - (trusts * by_band)[:n_known].sum(0) / total) * trusts * trusts[:n_known].max(0)
+def _trusted_log_decays(heard: Weights) -> torch.Tensor:
+    """Shape (rows, bands). It is NaN in a band that was not heard well."""
+    return decay_times_s(heard["echogram_db"]).log().where(_trust(heard)[:, DECAY_BANDS] >= _LEAST_TRUST, torch.nan)
+
+
+def _departures(
+    by_band: torch.Tensor, trusts: torch.Tensor, labelled: torch.Tensor, labelled_trusts: torch.Tensor
+) -> torch.Tensor:
+    """Each row's values less the mean of the `labelled` ones. That fades in a band which either did not hear."""
+    mean = (labelled_trusts * labelled).sum(0) / (labelled_trusts.sum(0) + 1e-12)
+    return (by_band - mean) * trusts * labelled_trusts.amax(0)

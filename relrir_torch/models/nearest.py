@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from relrir_torch.models.base import Fit, Model, Weights, column_matrix, over_microphones
-from relrir_torch.rows import Rows
+from relrir_torch.models.base import Fit, Model, Predictor, Prediction, Weights, column_matrix, over_microphones
+from relrir_torch.rows import Columns, Rows, as_tensor
 
 # The envelope is the RMS over this many taps: 1 ms at 16 kHz, in which sound travels 34 cm.
 _WINDOW_TAPS = 16
@@ -28,10 +28,10 @@ class NearestNeighbour(Model):
     def columns(self) -> tuple[str, ...]:
         return tuple(self.target.features) if self.target.compares_microphones else ("opening",)
 
-    def _envelopes(self, rows: Rows) -> torch.Tensor:
+    def _envelopes(self, rows: Columns) -> torch.Tensor:
         if self.target.compares_microphones:
             return column_matrix(rows, self.columns, compares_microphones=True)
-        power = over_microphones(torch.tensor(np.asarray(rows["opening"])).float().square(), 2)
+        power = over_microphones(as_tensor(rows["opening"]).float().square(), 2)
         return torch.nn.functional.avg_pool1d(power, _WINDOW_TAPS, _HOP_TAPS).sqrt()
 
     def learn(self, train: Rows, validation: Rows, device: torch.device, seed: int) -> Fit:
@@ -39,7 +39,11 @@ class NearestNeighbour(Model):
         weights = {"envelopes": self._envelopes(train), label: torch.tensor(train[label])}
         return Fit(weights, {"device": "cpu"})
 
+    def _answers(self, weights: Weights, envelopes: torch.Tensor) -> torch.Tensor:
+        return weights[self.target.column][torch.cdist(envelopes, weights["envelopes"]).argmin(-1)]
+
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
-        parts = self._envelopes(rows).split(_ROWS_AT_ONCE)
-        nearest = [torch.cdist(part, weights["envelopes"]).argmin(-1) for part in parts]
-        return weights[self.target.column][torch.cat(nearest)].numpy()
+        return torch.cat([self._answers(weights, part) for part in self._envelopes(rows).split(_ROWS_AT_ONCE)]).numpy()
+
+    def predictor(self) -> Predictor:
+        return lambda columns: Prediction(self._answers(self.weights, self._envelopes(columns)))

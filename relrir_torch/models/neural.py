@@ -12,8 +12,8 @@ import torch
 from torch import nn
 
 from relrir_torch.errors import InputError, require
-from relrir_torch.models.base import Fit, Model, Weights, all_positive
-from relrir_torch.rows import Rows, iter_batches
+from relrir_torch.models.base import Fit, Model, Predictor, Prediction, Weights, all_positive
+from relrir_torch.rows import Columns, Rows, iter_batches
 from relrir_torch.targets import DISTANCE, Target
 from relrir_torch.training.settings import TrainingSettings
 
@@ -69,12 +69,16 @@ class NeuralModel(Model):
     def standardise(self, network: Any, columns: list[Any]) -> None:
         """Fit a new network's scaling of its inputs to the `training_columns`, if it has one."""
 
+    def module_inputs(self, batch: Columns) -> Sequence[torch.Tensor]:
+        """The inputs of `forward`."""
+        return [batch[name].float() for name in self.columns]
+
     def batches(self, rows: Rows) -> Iterable[Sequence[torch.Tensor]]:
-        """The inputs of `forward`, a few rows at a time."""
+        """The `module_inputs`, a few rows at a time."""
         for batch in iter_batches(
             {name: rows[name] for name in self.columns}, self.rows_at_once, self.inference_device
         ):
-            yield [batch[name].float() for name in self.columns]
+            yield self.module_inputs(batch)
 
     def network(self, weights: Weights | None = None) -> Any:
         """The torch module, new or with `weights`, in evaluation mode."""
@@ -126,6 +130,14 @@ class NeuralModel(Model):
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
         return self.outputs(weights, rows)
+
+    def predictor(self) -> Predictor:
+        network = self.throwaway_network(self.weights).cpu()
+        return lambda columns: self.prediction(self.forward(network, *self.module_inputs(columns)), columns)
+
+    def prediction(self, outputs: torch.Tensor, columns: Columns) -> Prediction:
+        """What the `outputs` of `forward` stand for."""
+        return Prediction(outputs)
 
 
 def _prepared_fresh_rows(

@@ -8,20 +8,20 @@ import numpy as np
 import torch
 
 from relrir_torch.errors import require
-from relrir_torch.models.base import Fit, Model, Weights, all_positive, column_matrix, over_microphones
-from relrir_torch.rows import Rows
+from relrir_torch.models.base import Fit, Model, Predictor, Prediction, Weights, all_positive, column_matrix, over_microphones
+from relrir_torch.rows import Columns, Rows, as_tensor
 
 # Neighbouring bands and spans of the profile are merged in groups of these sizes, so that there are few weights to fit.
 _BAND_GROUPS = (3, 1, 1, 1, 1)  # Below 700 Hz a single band has too few room modes to be steady.
 _SPAN_GROUPS = (1, 2, 2, 2, 2, 3)  # The direct sound keeps a span of its own.
 
 
-def profile_ratios_db(profile_db: np.ndarray) -> torch.Tensor:
+def profile_ratios_db(profile_db: np.ndarray | torch.Tensor) -> torch.Tensor:
     """Each span's energy over its band's later energy, from `profile_db` (rows, 7, 12). Shape (rows, values).
 
     Within one band, the devices' frequency responses cancel as their gains do. An array's energies are averaged.
     """
-    energy = over_microphones(10 ** (torch.tensor(profile_db).double() / 10), 3)
+    energy = over_microphones(10 ** (as_tensor(profile_db).double() / 10), 3)
     spans = torch.stack([part.sum(-1) for part in energy.split(list(_SPAN_GROUPS), -1)], -1)
     later = spans.flip(-1).cumsum(-1).flip(-1)[..., 1:]
     ratios_db = 10 * (spans[..., :-1] / later).log10()
@@ -66,7 +66,7 @@ class ProfileRidge(Model):
     def columns(self) -> tuple[str, ...]:
         return tuple(self.target.features) if self.target.compares_microphones else ("profile_db",)
 
-    def _inputs(self, rows: Rows) -> torch.Tensor:
+    def _inputs(self, rows: Columns) -> torch.Tensor:
         if self.target.compares_microphones:
             return column_matrix(rows, self.columns, compares_microphones=True).double()
         return profile_ratios_db(rows["profile_db"])
@@ -75,5 +75,11 @@ class ProfileRidge(Model):
         wanted = self.target.encode(torch.tensor(train[self.target.column]).double()).double()
         return fit_ridge(self._inputs(train), wanted, self.strengths)
 
+    def _answers(self, weights: Weights, rows: Columns) -> torch.Tensor:
+        return self.target.decode(self._inputs(rows) @ weights["slope"] + weights["offset"])
+
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
-        return self.target.decode(self._inputs(rows) @ weights["slope"] + weights["offset"]).numpy()
+        return self._answers(weights, rows).numpy()
+
+    def predictor(self) -> Predictor:
+        return lambda columns: Prediction(self._answers(self.weights, columns))

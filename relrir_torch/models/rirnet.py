@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from relrir_torch.errors import require
-from relrir_torch.models.base import Weights, over_microphones
+from relrir_torch.models.base import Prediction, Weights, over_microphones
 from relrir_torch.models.neural import OneCycleModel, bounded_exp
 from relrir_torch.models.rirnet_layers import ResponseNetwork
-from relrir_torch.rows import Rows, in_memory
+from relrir_torch.rows import Columns, Rows, in_memory
 from relrir_torch.targets import Target
 
 _SPREAD_LOSS_WEIGHT = 0.02  # small, so that the shared layers serve the distance first
@@ -67,13 +67,15 @@ class RirNet(OneCycleModel):
     def new_network(self) -> ResponseNetwork:
         return ResponseNetwork(self.width, self.sees_delay + self.sees_level, self.input_noise)
 
-    def batches(self, rows: Rows) -> Iterator[tuple[torch.Tensor, ...]]:
-        opening, profile_db, *extras = (torch.as_tensor(rows[name], dtype=torch.float32) for name in self.columns)
+    def module_inputs(self, batch: Columns) -> tuple[torch.Tensor, ...]:
+        opening, profile_db, *extras = (torch.as_tensor(batch[name], dtype=torch.float32) for name in self.columns)
         extras = [over_microphones(each, 1) for each in extras]
         if self.sees_delay:
             extras[0] = extras[0].clamp_min(0.01).log()
-        inputs = opening, profile_db, torch.stack(extras, -1) if extras else opening.new_empty(len(opening), 0)
-        return zip(*(each.split(_ROWS_AT_ONCE) for each in inputs), strict=True)
+        return opening, profile_db, torch.stack(extras, -1) if extras else opening.new_empty(len(opening), 0)
+
+    def batches(self, rows: Rows) -> Iterator[tuple[torch.Tensor, ...]]:
+        return zip(*(each.split(_ROWS_AT_ONCE) for each in self.module_inputs(rows)), strict=True)
 
     def training_columns(self, network: ResponseNetwork, rows: Rows) -> list[torch.Tensor]:
         """The labels, and then `ResponseNetwork.summarise` of all rows: the inputs of its `head`."""
@@ -104,3 +106,6 @@ class RirNet(OneCycleModel):
 
     def spread(self, weights: Weights, rows: Rows) -> np.ndarray | float:
         return self.outputs(weights, rows)[:, 1] if self.per_row_interval else 1.0
+
+    def prediction(self, outputs: torch.Tensor, columns: Columns) -> Prediction:
+        return Prediction(outputs[:, 0], outputs[:, 1] if self.per_row_interval else 1.0)

@@ -10,7 +10,7 @@ from relrir_torch.features import FEATURE_NAMES
 from relrir_torch.features.column import Column
 from relrir_torch.features.columns import COLUMNS, LABEL_COLUMNS
 from relrir_torch.models.base import Model, column_matrix
-from relrir_torch.rows import Rows
+from relrir_torch.rows import Columns
 from relrir_torch.targets import Direction
 
 
@@ -41,6 +41,6 @@ class TabularModel(Model):
     def columns(self) -> tuple[str, ...]:
         return self.features
 
-    def feature_matrix(self, rows: Rows) -> torch.Tensor:
+    def feature_matrix(self, rows: Columns) -> torch.Tensor:
         """The features side by side, shape (rows, values)."""
         return column_matrix(rows, self.features, self.target.compares_microphones)

@@ -55,7 +55,8 @@ def check_lengths(**lengths_m: float) -> None:
 class AcousticPath:
     """A response of shape (1, n_taps), estimated by `preprocessing`.
 
-    An array's `Match` gives (mics, n_taps). Only `rows` and `timed_pair` serve that.
+    An array's `Match` gives (mics, n_taps). Only `rows` and `timed_pair` serve that. An exported model has a batch of
+    pairs, and uses only what returns tensors.
     """
 
     match: Match
@@ -123,14 +124,21 @@ class AcousticPath:
         It has the standard columns that are read from a response, and those of `columns` that follow from the
         recordings and the `known` columns.
         """
-        preprocessing = self.preprocessing
+        made = self.columns(flight_s, **{name: torch.as_tensor(column) for name, column in known.items()})
+        standard = (name for name, column in COLUMNS.items() if column.storage is Storage.STANDARD)
+        wanted = [*(name for name in standard if COLUMNS[name].needs == ("paths",)), *columns]
+        return {name: made[name].numpy() for name in wanted if made.can_give(name)}
+
+    def columns(self, flight_s: float | torch.Tensor = 0.0, **known: torch.Tensor) -> Values:
+        """The columns of `rows` as tensors, each computed when it is first read."""
+        preprocessing, zeros = self.preprocessing, torch.zeros_like(self.match.pair.n_valid)
         # A model that was trained without alignment saw filters whose time zero is at their lead.
-        first_tap = torch.zeros(1, dtype=torch.int64) if preprocessing.aligned else self._first_tap(flight_s)
+        first_tap = zeros if preprocessing.aligned else self._first_tap(flight_s)
         response = excerpt(self.taps, first_tap.expand(len(self.taps)), preprocessing.n_taps)
         taps = self.taps if preprocessing.aligned else response
         own_zero_tap = (self.arrival_tap - flight_s * self.match.pair.sample_rate_hz).round().long()
         zero_tap = own_zero_tap if preprocessing.aligned else preprocessing.estimator.lead_taps
-        given = {"row": torch.zeros_like(first_tap), "preprocessing": preprocessing}
+        given = {"row": zeros, "preprocessing": preprocessing}
         given |= {
             "response": self.match.pair.by_row(response),
             **({"array": self.match.array} if self.match.array else {}),
@@ -140,30 +148,27 @@ class AcousticPath:
         given["paths"] = Paths(taps, self.match.pair, self.arrival_tap - first_tap, zero_tap, preprocessing)
         sound = {
             "pair": Column(lambda: self._pair_from(first_tap)),
-            "loudest": Column(lambda pair: _loudest_part(pair, preprocessing.n_samples or pair.near.shape[-1])),
+            "loudest": Column(lambda pair: loudest_part(pair, preprocessing.n_samples or pair.near.shape[-1])),
             "near": Column(lambda loudest: loudest.near),
             "far": Column(lambda loudest: loudest.far),
         }
-        every = columns_with(preprocessing.features) | sound
-        made = Values(every, **given | {name: torch.as_tensor(column) for name, column in known.items()})
-        standard = (name for name, column in COLUMNS.items() if column.storage is Storage.STANDARD)
-        wanted = [*(name for name in standard if COLUMNS[name].needs == ("paths",)), *columns]
-        return {name: made[name].numpy() for name in wanted if made.can_give(name)}
+        return Values(columns_with(preprocessing.features) | sound, **given | known)
 
     def timed_pair(self, flight_s: float) -> MicPair:
         """The signals as devices with one clock would have recorded them, if the sound flew for that long."""
         return self._pair_from(self._first_tap(flight_s))
 
-    def _first_tap(self, flight_s: float) -> torch.Tensor:
-        """Where a filter on a shared clock would begin, shape (1,). An array's microphones share it."""
-        zero_tap = self.arrival_tap.quantile(0.5, 0, keepdim=True) - flight_s * self.match.pair.sample_rate_hz
+    def _first_tap(self, flight_s: float | torch.Tensor) -> torch.Tensor:
+        """Where a filter on a shared clock would begin, shape (batch,). An array's microphones share it."""
+        arrival_tap = self.arrival_tap.quantile(0.5, 0, keepdim=True) if self.match.pair.is_array else self.arrival_tap
+        zero_tap = arrival_tap - flight_s * self.match.pair.sample_rate_hz
         return zero_tap.round().long() - self.preprocessing.estimator.lead_taps
 
     def _pair_from(self, first_tap: torch.Tensor) -> MicPair:
         """The far signal moves with the response. That leaves its end unknown, so the near one ends there too."""
         pair = self.match.pair
-        n_samples = pair.far.shape[-1] - max(int(first_tap), 0)
-        return MicPair.whole(pair.near[:, :n_samples], _far_excerpt(pair, first_tap, n_samples), pair.sample_rate_hz)
+        far = _far_excerpt(pair, first_tap, pair.far.shape[-1])
+        return replace(pair, far=far, n_valid=pair.n_valid - first_tap.clamp_min(0)).trimmed()
 
     def features(self, flight_s: float = 0.0) -> dict[str, float | None]:
         """The five features for people to read: as in `rows`, but with T60 taken above the noise.
@@ -179,42 +184,47 @@ class AcousticPath:
         return features | {"t60_s": supported_t60_s(self.taps, self.arrival_tap, rate_hz, removed_noise_power)}
 
     @property
-    def noise_share(self) -> float:
-        """The share of the response's energy that is the estimate's own noise."""
-        return noise_power(self.taps, self.arrival_tap) / float(self.taps.double().square().mean())
+    def noise_share(self) -> torch.Tensor:
+        """The share of the response's energy that is the estimate's own noise, shape (batch,)."""
+        return noise_power(self.taps, self.arrival_tap) / self.taps.double().square().mean(-1)
 
     @property
-    def is_above_noise(self) -> bool:
-        """Whether the general model or a calibration can read it."""
+    def is_above_noise(self) -> torch.Tensor:
+        """Whether the general model or a calibration can read it, shape (batch,)."""
         if self.identified.known_db is None:
             return self.noise_share < _MAX_NOISE_SHARE
-        return bool(in_bands(self.identified.known_db).max() > _MIN_KNOWN_DB)
+        return in_bands(self.identified.known_db).flatten(1).amax(-1) > _MIN_KNOWN_DB
 
     def require_above_noise(self, far_name: str) -> None:
         """Raise unless it `is_above_noise`."""
         if self.is_above_noise:
             return
         if self.identified.known_db is None:
-            cause = f"{self.noise_share:.0%} of the response at {far_name} is noise or other sound, which this model "
-            cause += "cannot tell from echoes"
+            cause = f"{float(self.noise_share):.0%} of the response at {far_name} is noise or other sound, which this "
+            cause += "model cannot tell from echoes"
         else:
             cause = f"in no band does the response at {far_name} rise above the noise or other sound"
         raise InputError(f"{cause}. Play broadband sound for longer or louder, or use --clock two-way")
 
-    def require_room(self, near_name: str, far_name: str) -> None:
-        """Raise if one recording is only a copy of the other, with no room between them."""
+    @property
+    def has_room(self) -> torch.Tensor:
+        """Whether a room lies between the recordings, so that neither is only a copy of the other. Shape (batch,)."""
         # With the noise kept out, a room whose echoes lie under it would look like a copy.
         path = self.estimated_by(LEAST_SQUARES) if self.preprocessing.estimator.knows_noise else self
+        return path.columns()["drr_db"] < _NO_ROOM_DRR_DB
+
+    def require_room(self, near_name: str, far_name: str) -> None:
+        """Raise unless it `has_room`."""
         require(
-            path.rows()["drr_db"][0] < _NO_ROOM_DRR_DB,
+            self.has_room,
             f"{near_name} and {far_name} are the same recording, or copies of one: no room lies between them",
         )
 
 
-def _loudest_part(pair: MicPair, n_samples: int) -> MicPair:
-    """The columns `near` and `far`, at the length that a model was trained on. A shorter pair is padded with zeros."""
+def loudest_part(pair: MicPair, n_samples: int) -> MicPair:
+    """The `n_samples` in which the near signal is loudest. A shorter pair is padded with zeros."""
     energy = pair.near.double().square().cumsum(-1)
-    start = torch.zeros(1, dtype=torch.int64)
+    start = torch.zeros_like(pair.n_valid)
     if energy.shape[-1] > n_samples:
         start = (energy[:, n_samples:] - energy[:, :-n_samples]).argmax(-1)
     return MicPair.whole(

@@ -25,11 +25,12 @@ _BLOCK_SHARE = 1 / 8  # The two compared blocks each last this share of the T60,
 _MIN_LATE_OVER_NOISE = 3  # The later of the compared blocks must have this many times the noise's power.
 
 
-def noise_power(taps: torch.Tensor, arrival_tap: torch.Tensor) -> float:
-    """The noise in each tap of a response (1, n_taps), from its end or, if that still rings, from before the sound."""
-    power, n_before = taps[0].double().square(), int(arrival_tap) - _ARRIVAL_MARGIN_TAPS
-    ending = float(power[-len(power) // _ENDING_PARTS :].mean())
-    return min(ending, float(power[:n_before].mean())) if n_before > _ARRIVAL_MARGIN_TAPS else ending
+def noise_power(taps: torch.Tensor, arrival_tap: torch.Tensor) -> torch.Tensor:
+    """The noise in each tap of responses (batch, n_taps), from the end or, if that still rings, from before the sound."""
+    power, n_before = taps.double().square(), arrival_tap.long() - _ARRIVAL_MARGIN_TAPS
+    ending = power[:, -taps.shape[-1] // _ENDING_PARTS :].mean(-1)
+    opening = (power * (torch.arange(taps.shape[-1], device=taps.device) < n_before[:, None])).sum(-1) / n_before
+    return ending.minimum(opening).where(n_before > _ARRIVAL_MARGIN_TAPS, ending)
 
 
 def decay_time_above_noise_s(taps: torch.Tensor, arrival_tap: torch.Tensor, sample_rate_hz: int) -> torch.Tensor:
@@ -61,7 +62,7 @@ def supported_t60_s(
     power = taps[0, int(arrival_tap) :].double().square()
     if not _MIN_T60_S <= t60_s <= _MAX_T60_OVER_LENGTH * len(power) / sample_rate_hz:
         return None
-    noise = noise_power(taps, arrival_tap)
+    noise = float(noise_power(taps, arrival_tap))
     start, stop = (round(time_s * sample_rate_hz) for time_s in _EARLY_S)
     if not power[start:stop].mean() > 10 ** (_MIN_RANGE_DB / 10) * (noise + removed_noise_power):
         return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from relrir_torch.errors import InputError
 from relrir_torch.features.columns import VOLUME_COLUMN
@@ -22,7 +23,7 @@ from relrir_torch.rows import Rows, count_rows
 GAIN_NOTE = "the model reads the level, so the devices' gains must be those that it was trained with"
 NO_VOLUME_NOTE = "this model does not read the room's volume"
 _MOST_LACK_OF_BASS = 0.5
-_TIME_ZERO_ROUNDS = 3  # of placing time zero by a model's own answer, which changes little after that
+TIME_ZERO_ROUNDS = 3  # of placing time zero by a model's own answer, which changes little after that
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,17 @@ def any_sound_model() -> tuple[EchoNet, Preprocessing]:
     return _shipped(ANY_SOUND_MODEL_DIR)
 
 
-def general_network_for(path: AcousticPath) -> tuple[EchoNet, Preprocessing]:
-    """The main network, unless the sound has no bass or its least-squares response is mostly noise."""
+def suits_main_network(path: AcousticPath) -> torch.Tensor:
+    """Whether the sound has bass, and its least-squares response is not mostly noise. Shape (batch,)."""
     known_db = path.estimated_by(any_sound_model()[1]).identified.known_db
     assert known_db is not None
     has_bass = lack_of_bass(in_bands(known_db)) < _MOST_LACK_OF_BASS
-    return general_model() if has_bass and path.estimated_by(general_model()[1]).is_above_noise else any_sound_model()
+    return has_bass & path.estimated_by(general_model()[1]).is_above_noise
+
+
+def general_network_for(path: AcousticPath) -> tuple[EchoNet, Preprocessing]:
+    """The one of its two networks that answers for that sound."""
+    return general_model() if suits_main_network(path) else any_sound_model()
 
 
 def with_volume(rows: Rows, room_volume_m3: float | None) -> Rows:
@@ -84,7 +90,7 @@ def answer(
 
     rows, needs, notes = rows_at(0.0), model.needs(preprocessing.features), []
     if needs.needs_clock and not preprocessing.aligned:
-        for _ in range(_TIME_ZERO_ROUNDS):
+        for _ in range(TIME_ZERO_ROUNDS):
             rows = rows_at(float(model.predict_m(rows)[0]) / SPEED_OF_SOUND_M_S)
         counted = "C50" if "c50_db" in model.columns else "its input"
         notes.append(f"the model counts {counted} from time zero, which was inferred from its own answer")

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.generate import FixedRoom, RandomRooms, generate_rows
@@ -47,13 +48,14 @@ def test_new_rows_of_the_same_kind_are_known_however_few_it_has_seen(n_rows):
     generator = np.random.default_rng(n_rows)
     profile_db = (generator.normal(size=(n_rows + 500, 84)) @ generator.normal(size=(84, 84)) / 4).reshape(-1, 7, 12)
     domain = Domain.of({"profile_db": profile_db[:n_rows], "distance_m": np.ones(n_rows)})
-    assert domain.knows({"profile_db": profile_db[n_rows:]}, np.ones(500)).mean() > 0.95
-    assert not domain.knows({"profile_db": profile_db[n_rows:] + 10}, np.ones(500)).any()
+    assert domain.knows({"profile_db": profile_db[n_rows:]}, torch.ones(500)).float().mean() > 0.95
+    assert not domain.knows({"profile_db": profile_db[n_rows:] + 10}, torch.ones(500)).any()
 
 
 def test_a_model_from_many_simulated_rooms_knows_no_real_one():
     rows = generate_rows(tiny_recipe(room=RandomRooms(t60_s=(0.2, 0.3))), range(30))
     real = rows | {IS_REAL: np.ones(30, bool)}
-    assert Domain.of(rows).knows(rows, rows["distance_m"]).all()
-    assert not Domain.of(rows).knows(real, rows["distance_m"]).any()
-    assert Domain.of(real).knows(real, rows["distance_m"]).all()
+    answers_m = torch.tensor(rows["distance_m"])
+    assert Domain.of(rows).knows(rows, answers_m).all()
+    assert not Domain.of(rows).knows(real, answers_m).any()
+    assert Domain.of(real).knows(real, answers_m).all()

@@ -7,12 +7,14 @@ from dataclasses import dataclass, fields
 from itertools import repeat
 
 import torch
+from torch.compiler import is_exporting
 
 from relrir_torch.dsp import excerpt
 from relrir_torch.errors import require
 from relrir_torch.identify.adaptive.backends import Backend, choose_backend, load_backend
 from relrir_torch.identify.adaptive.block import Block
 from relrir_torch.identify.adaptive.opening import NOT_BEGUN, adapt_after_opening, opening_end
+from relrir_torch.identify.adaptive.reference import adapt_in_graph
 from relrir_torch.identify.adaptive.schedule import (
     PerRow,
     Schedule,
@@ -23,6 +25,7 @@ from relrir_torch.identify.adaptive.schedule import (
     per_sample,
 )
 from relrir_torch.pair import check_finite, check_signals
+from relrir_torch.tracing import require_all
 
 MAX_TAPS = 2**20  # This is over a minute at 16 kHz, so a longer filter is taken for a mistake.
 # The automatic δ is this share of the highest near power so far. It keeps the steps small in pauses.
@@ -147,12 +150,11 @@ def ipnlms(
     deltas = None if delta is None else per_sample("delta", delta, near)
     alphas = per_row("alpha", alpha, near)
     # At α = 1 every gain is proportional to its tap, so taps that start at zero stay there.
-    require(((alphas >= -1) & (alphas < 1)).all(), f"alpha must be at least -1 and below 1, got {alpha}")
+    require_all((alphas >= -1) & (alphas < 1), f"alpha must be at least -1 and below 1, got {alpha}")
     lengths = torch.as_tensor([n_samples] * batch if n_valid is None else n_valid, device=near.device).long()
-    require(
-        lengths.shape == (batch,) and ((lengths >= 0) & (lengths <= n_samples)).all(),
-        f"n_valid must hold {batch} lengths from 0 to {n_samples}",
-    )
+    wrong_lengths = f"n_valid must hold {batch} lengths from 0 to {n_samples}"
+    require(lengths.shape == (batch,), wrong_lengths)
+    require_all((lengths >= 0) & (lengths <= n_samples), wrong_lengths)
     if n_valid is not None:
         valid = torch.arange(n_samples, device=near.device) < lengths[:, None]
         near, far = near.where(valid, 0.0), far.where(valid, 0.0)
@@ -162,11 +164,14 @@ def ipnlms(
     if not isinstance(steps, Schedule):
         check_step_size(steps)
     if deltas is not None:
-        require(((deltas >= 0) & (deltas < math.inf)).all(), f"delta must be None or at least 0, got {delta}")
+        require_all((deltas >= 0) & (deltas < math.inf), f"delta must be None or at least 0, got {delta}")
     state = state or IpnlmsState.from_taps(near.new_zeros(batch, n_taps))
     found = (tuple(state.taps.shape), state.taps.dtype, state.taps.device)
     wanted = ((batch, n_taps), near.dtype, near.device)
     require(found == wanted, f"state holds taps of {found}, but this call needs {wanted}")
+    if is_exporting():  # No kernel can be exported.
+        state, error = _advance(adapt_in_graph, state, near, far, lengths, steps, alphas, deltas, eps, True)
+        return IpnlmsResult(state.taps, error, state)
 
     inputs = near, far, steps.sizes if isinstance(steps, Schedule) else steps, deltas, alphas, state.taps, state.history
     wants_gradient = torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in inputs)

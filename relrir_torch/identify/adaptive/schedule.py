@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, TypeGuard
 
 import torch
+from torch.compiler import is_exporting
 
 from relrir_torch.errors import require
 
@@ -44,6 +45,8 @@ def per_sample(name: str, value: PerRow, like: torch.Tensor) -> torch.Tensor:
 
 def check_step_size(step_size: float | torch.Tensor) -> None:
     """Raise outside the range in which a normalised filter converges. Zero freezes the filter."""
+    if is_exporting():  # The estimator has checked its settings.
+        return
     sizes = torch.as_tensor(step_size).detach().flatten()
     unstable = sizes[~((sizes >= 0) & (sizes < 2))]
     require(not len(unstable), f"step_size {unstable[:1].sum():g} is unstable: it must lie between 0 and 2")

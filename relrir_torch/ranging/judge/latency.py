@@ -64,7 +64,7 @@ def _longest_distance_m(path: AcousticPath) -> float:
     # The estimate's noise would pass for reverberation, so it is taken out.
     power, last = path.taps[0].double().square(), int(path.arrival_tap + _DIRECT_S * rate_hz)
     direct, echoes = float(power[max(last - round(2 * _DIRECT_S * rate_hz), 0) : last].sum()), float(power[last:].sum())
-    noise = noise_power(path.taps, path.arrival_tap) * (len(power) - last)
+    noise = float(noise_power(path.taps, path.arrival_tap)) * (len(power) - last)
     echoes = max(echoes - noise, _MIN_ECHO_SHARE * echoes)
     critical_m = _CRITICAL_DISTANCE_FACTOR * math.sqrt(_MAX_DIRECTIVITY * _MAX_VOLUME_M3_PER_S2 * t60_s)
     return critical_m * math.sqrt(echoes / direct)
