@@ -49,7 +49,7 @@ def measured_rooms(folder):
 
 
 def pinned_recipes(corpus, folder):
-    """Every kind of room, signal, estimator and device."""
+    """The recipes whose rows the tests hold fixed."""
     three_s = WhiteNoise(duration_s=3)
     return {
         "ipnlms": tiny_recipe(estimator=Ipnlms()),

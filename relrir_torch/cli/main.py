@@ -141,6 +141,22 @@ def build_parser() -> argparse.ArgumentParser:
     _channels(command)
     _output(command, plot=False)
 
+    command = add("export", "write a model, from two waveforms to metres, as a file that runs without this package")
+    command.add_argument("model", metavar="MODEL", help="a folder from train or calibrate, or general")
+    command.add_argument("file", type=Path, metavar="FILE", help="a .pt2 file for torch, or an .onnx file")
+    _volume(command)
+    command.add_argument(
+        "--seconds", type=float, default=30.0, metavar="S", help="the most sound that the file reads (default 30)"
+    )
+    command.add_argument(
+        "--own-interval",
+        action="store_true",
+        help="a smaller, faster file, whose interval does not widen for rooms unlike the model's own",
+    )
+    command.add_argument("--force", action="store_true", help="replace a file that is not an earlier output")
+    _imports(command)
+    _output(command, plot=False)
+
     command = add("probe", "write the sound to play")
     command.add_argument("kind", nargs="?", default="white", choices=("white", "inaudible", "two-way"))
     command.add_argument("--out", type=Path, default=Path("probe.wav"), metavar="FILE", help="default probe.wav")
@@ -236,6 +252,10 @@ def _command(name: str) -> Callable[[argparse.Namespace], None]:
         from relrir_torch.cli.benchmark import benchmark
 
         return benchmark
+    if name == "export":
+        from relrir_torch.cli.export import export
+
+        return export
     from relrir_torch.cli import applications, ranging
 
     return (ranging.COMMANDS | applications.COMMANDS)[name]

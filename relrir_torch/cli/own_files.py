@@ -25,6 +25,11 @@ def check_latex(arguments: Namespace) -> None:
     _check(arguments, arguments.latex, (".tex",))
 
 
+def check_export(arguments: Namespace) -> None:
+    """Raise unless `export` may write its file."""
+    _check(arguments, arguments.file, (".pt2", ".onnx"))
+
+
 def check_track_table(arguments: Namespace) -> None:
     """Raise unless `track --out` may be written."""
     _check(arguments, arguments.out, (".csv", ".txt"))

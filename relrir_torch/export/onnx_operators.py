@@ -132,6 +132,20 @@ def _rfftfreq(n: int, d: float = 1.0, *, dtype: torch.dtype | None = None, **opt
     return torch.arange(n // 2 + 1, dtype=dtype or torch.float32) / (n * d)
 
 
+def _in_float64(transform: Any, dtype: torch.dtype) -> Callable[..., Any]:
+    """Unless its length is a power of two, ONNX Runtime's Fourier transform is off by percents in float32."""
+
+    def precise(signal: Tensor, dim: list[int], normalization: int, last: bool | int) -> Any:
+        length = signal.shape[dim[-1]] if isinstance(last, bool) else last
+        if signal.dtype.to_real() == torch.float64 or length.bit_count() == 1:
+            return NotImplemented
+        wide = _to_copy(signal, dtype=torch.complex128) if signal.is_complex() else signal.double()
+        transformed = transform(wide, dim, normalization, last)
+        return _to_copy(transformed, dtype=dtype) if dtype.is_complex else transformed.to(dtype)
+
+    return precise
+
+
 _ARITHMETIC = {
     aten.mul.Tensor: _mul,
     aten.div.Tensor: _div,
@@ -167,4 +181,7 @@ def decompositions() -> Any:
         aten.cummin.default: _running_extreme(torch.lt),
         aten.nanquantile.scalar: _nanquantile,
         aten.fft_rfftfreq.default: _rfftfreq,
+        aten._fft_r2c.default: _in_float64(aten._fft_r2c.default, torch.complex64),
+        aten._fft_c2c.default: _in_float64(aten._fft_c2c.default, torch.complex64),
+        aten._fft_c2r.default: _in_float64(aten._fft_c2r.default, torch.float32),
     }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import torch
 
+from relrir_torch.brief import brief_settings
 from relrir_torch.dsp.bands import SAMPLE_RATE_HZ
 from relrir_torch.errors import require
 from relrir_torch.identify.arrival import SHADOWED_THRESHOLD_DB, THRESHOLD_DB, first_arrival
@@ -43,6 +44,9 @@ class Preprocessing:
     arrival_threshold_db: float = THRESHOLD_DB
     n_samples: int | None = None
     features: Mapping[str, Feature] = field(default_factory=dict, hash=False)
+
+    def __repr__(self) -> str:
+        return brief_settings(self)
 
     def first_arrival(self, taps: torch.Tensor, heard_band: tuple[float, float] = (0.0, 1.0)) -> torch.Tensor:
         """The tap at which each of the responses (batch, n_taps) first arrives, shape (batch,).

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from relrir_torch.brief import brief_settings
 from relrir_torch.errors import InputError, require
 from relrir_torch.features.column import Column
 from relrir_torch.features.columns import COLUMNS
@@ -102,10 +103,10 @@ class Model(ABC):
         can_renew_rows: Whether `learn` uses `run.fresh_rows`.
     """
 
-    target: Target = field(default=DISTANCE, compare=False)
+    target: Target = field(default=DISTANCE, repr=False, compare=False)
     array: MicArray | None = field(default=None, repr=False, compare=False)
     fitted: Fit | None = field(default=None, repr=False, compare=False)
-    interval_scale: float | None = field(default=None, compare=False)
+    interval_scale: float | None = field(default=None, repr=False, compare=False)
     domain: Domain | None = field(default=None, repr=False, compare=False)
     sensitivity: Sensitivity | None = field(default=None, repr=False, compare=False)
     exposure: Exposure = field(default=UNRECORDED, repr=False, compare=False)
@@ -116,6 +117,15 @@ class Model(ABC):
     follows_target: ClassVar[bool] = False
     can_fine_tune: ClassVar[bool] = False
     can_renew_rows: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """`dataclass` would replace an inherited `__repr__`, but leaves one that the class itself holds."""
+        super().__init_subclass__(**options)
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        settings, state = brief_settings(self, never=("inputs", "features")), "fitted" if self.fitted else "not fitted"
+        return f"<{settings}: {self.target.column} from {', '.join(self.columns)}; {state}>"
 
     @property
     @abstractmethod
@@ -133,8 +143,8 @@ class Model(ABC):
     def predictor(self) -> Predictor:
         """`infer` and `spread` of the fitted model as a function in torch alone, which can be exported."""
         raise InputError(
-            f"{type(self).__name__} answers in NumPy, which cannot be exported: give it a `predictor`, as docs/export.md "
-            "describes"
+            f"{type(self).__name__} answers in NumPy, which cannot be exported: give it a `predictor`, as "
+            "docs/export.md describes"
         )
 
     def predictor_in(self, room_volume_m3: float | None) -> Predictor:

@@ -13,7 +13,16 @@ import numpy as np
 import torch
 
 from relrir_torch.errors import InputError, require
-from relrir_torch.models.base import Fit, Lesson, Predictor, Prediction, Weights, all_positive, standardised, standardiser
+from relrir_torch.models.base import (
+    Fit,
+    Lesson,
+    Prediction,
+    Predictor,
+    Weights,
+    all_positive,
+    standardised,
+    standardiser,
+)
 from relrir_torch.models.tabular import TabularModel
 from relrir_torch.models.trees import Trees
 from relrir_torch.progress import ProgressBar

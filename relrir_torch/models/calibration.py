@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from relrir_torch.models.base import DB_PER_NEPER, Fit, Model, Predictor, Prediction, Weights
+from relrir_torch.models.base import DB_PER_NEPER, Fit, Model, Prediction, Predictor, Weights
 from relrir_torch.models.ridge import fit_ridge, profile_ratios_db
 from relrir_torch.models.rirnet import RirNet
 from relrir_torch.rows import Columns, Rows

@@ -221,7 +221,9 @@ class _Process:
         # A head's shadow moves that share too. It takes several positions to average that out, so one gives it no say.
         by_ratio = by_ratio.mean(-1) * (1 - 1 / len(labelled.trust))
         log_guess = evidence.log_guess + _RATIO_SHARE * by_ratio
-        early_db = _departures(evidence.early_db, evidence.trust[..., None], labelled.early_db, labelled.trust[..., None])
+        early_db = _departures(
+            evidence.early_db, evidence.trust[..., None], labelled.early_db, labelled.trust[..., None]
+        )
         ratios_db = torch.cat([group.mean(1) for group in early_db.tensor_split(_BAND_GROUPS, 1)], -1)
         echoes = _ECHO_SPREAD_PER_DB * ratios_db / ratios_db.shape[1] ** 0.5
         slopes = torch.stack([_SLOPE_SPREAD * log_guess, _RATIO_SHARE_SPREAD * by_ratio], -1)

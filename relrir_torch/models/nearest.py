@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from relrir_torch.models.base import Fit, Model, Predictor, Prediction, Weights, column_matrix, over_microphones
+from relrir_torch.models.base import Fit, Model, Prediction, Predictor, Weights, column_matrix, over_microphones
 from relrir_torch.rows import Columns, Rows, as_tensor
 
 # The envelope is the RMS over this many taps: 1 ms at 16 kHz, in which sound travels 34 cm.

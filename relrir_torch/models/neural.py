@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from relrir_torch.errors import InputError, require
-from relrir_torch.models.base import Fit, Model, Predictor, Prediction, Weights, all_positive
+from relrir_torch.models.base import Fit, Model, Prediction, Predictor, Weights, all_positive
 from relrir_torch.rows import Columns, Rows, iter_batches
 from relrir_torch.targets import DISTANCE, Target
 from relrir_torch.training.settings import TrainingSettings

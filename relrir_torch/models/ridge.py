@@ -8,7 +8,16 @@ import numpy as np
 import torch
 
 from relrir_torch.errors import require
-from relrir_torch.models.base import Fit, Model, Predictor, Prediction, Weights, all_positive, column_matrix, over_microphones
+from relrir_torch.models.base import (
+    Fit,
+    Model,
+    Prediction,
+    Predictor,
+    Weights,
+    all_positive,
+    column_matrix,
+    over_microphones,
+)
 from relrir_torch.rows import Columns, Rows, as_tensor
 
 # Neighbouring bands and spans of the profile are merged in groups of these sizes, so that there are few weights to fit.

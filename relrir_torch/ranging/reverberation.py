@@ -26,7 +26,7 @@ _MIN_LATE_OVER_NOISE = 3  # The later of the compared blocks must have this many
 
 
 def noise_power(taps: torch.Tensor, arrival_tap: torch.Tensor) -> torch.Tensor:
-    """The noise in each tap of responses (batch, n_taps), from the end or, if that still rings, from before the sound."""
+    """The noise per tap of responses (batch, n_taps), from the end or, if that still rings, from before the sound."""
     power, n_before = taps.double().square(), arrival_tap.long() - _ARRIVAL_MARGIN_TAPS
     ending = power[:, -taps.shape[-1] // _ENDING_PARTS :].mean(-1)
     opening = (power * (torch.arange(taps.shape[-1], device=taps.device) < n_before[:, None])).sum(-1) / n_before
