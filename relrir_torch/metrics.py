@@ -1,5 +1,7 @@
 """Distance errors, the constant baseline, and filter misalignment."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -27,6 +29,18 @@ def errors_pct(predicted_m: ArrayLike, distance_m: ArrayLike) -> np.ndarray:
 def mean_error_pct(predicted_m: ArrayLike, distance_m: ArrayLike) -> float:
     """The mean of `errors_pct`, which is the figure that the paper reports."""
     return float(errors_pct(predicted_m, distance_m).mean())
+
+
+def means_by_distance(distance_m: np.ndarray, columns: Sequence[np.ndarray], n_bins: int) -> np.ndarray:
+    """The means of columns (rows,) in bins of distance that hold equal counts, shape (columns, bins).
+
+    Rows at one distance stay together, so there may be fewer bins. NaN is left out, and is the mean of an empty bin.
+    """
+    inner_edges_m = np.unique(np.quantile(distance_m, np.linspace(0, 1, n_bins + 1)))[1:-1]
+    is_inside = np.searchsorted(inner_edges_m, distance_m, "right")[:, None] == np.arange(len(inner_edges_m) + 1)
+    values = np.array(columns, np.float64)
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(values) @ is_inside / (~np.isnan(values) @ is_inside.astype(float))
 
 
 def fold_weights(fold: np.ndarray) -> np.ndarray:

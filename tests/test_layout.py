@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import relrir_torch
 from tests.import_scanner import COMPUTED, imported_names
 
 ROOT = Path(__file__).parents[1]
@@ -52,6 +53,10 @@ def layer(name):
 def broken_rule(module, imported):
     """Why `module` may not import that name, or None if it may."""
     order = (None, *LAYERS)
+    if module == "relrir_torch.__init__" and layer(imported) != "cli":  # It offers the public names, each on first use.
+        return None
+    if imported.removeprefix("relrir_torch.") in relrir_torch.__all__:
+        return "a public name hides its layer"
     if imported == COMPUTED and not is_within(module, *MAY_COMPUTE_NAMES):
         return "a computed name hides what is imported"
     if is_within(imported, "benchmarks", "studies", "tests", "scripts"):
@@ -93,6 +98,7 @@ def test_every_import_keeps_the_rules():
         ("pipeline.sweep", "omegaconf.DictConfig", "only cli"),
         ("cli.main", "studies.context", "not installed"),
         ("cli.main", "benchmarks.cpu", "not installed"),
+        ("rows", "relrir_torch.Recipe", "hides its layer"),
         ("generate.recipe", COMPUTED, "computed"),
     ],
 )

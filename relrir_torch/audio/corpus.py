@@ -62,6 +62,9 @@ class Corpus:
     clip_contents: list[str]
     arguments: dict[str, Any]
 
+    def __repr__(self) -> str:
+        return f"<Corpus: {self.description}>"
+
     @property
     def description(self) -> str:
         """The corpus as results name it."""

@@ -81,6 +81,9 @@ class Recording:
         require(values.isfinite().all(), f"{name} holds NaN or infinite samples")
         return cls(name, [(values.numpy()[:, None], sample_rate_hz)])
 
+    def __repr__(self) -> str:
+        return f"<Recording: {self.name}, {self.duration_s:.2f} s at {self.sample_rate_hz} Hz>"
+
     @property
     def duration_s(self) -> float:
         """The length by its own clock."""

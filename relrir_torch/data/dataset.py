@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from relrir_torch.brief import brief
 from relrir_torch.data.cache import Progress, RowCache, Wish
 from relrir_torch.data.shards import SHARD_ROWS, ShardFolder, StoredColumn, read_shard
 from relrir_torch.data.simulated import require_same_rows, simulated_columns
 from relrir_torch.errors import require
 from relrir_torch.features.columns import LABEL_COLUMNS, VOLUME_COLUMN, WAVEFORM_COLUMNS
+from relrir_torch.generate.example import Example
 from relrir_torch.generate.recipe import Recipe
 from relrir_torch.generate.row_source import RowSource
 from relrir_torch.randomness import Draws
@@ -218,6 +220,15 @@ class Dataset(torch.utils.data.Dataset):
             for name, columns in in_memory(by_mic).items():
                 table |= {f"{name}_{mic}": column for mic, column in enumerate(columns.T)}
         return pandas.DataFrame(table | dict(zip(("x_m", "y_m", "z_m"), rows["position_m"].T, strict=True)))
+
+    def example(self, index: int = 0) -> Example:
+        """The row of an item with its two waveforms, its response and its true distance, to plot or to play."""
+        require(index in range(-len(self), len(self)), f"a data set of {len(self)} rows has no item {index!r}")
+        return self.recipe.example(range(self.skip, self.n_positions)[int(index)])
+
+    def __repr__(self) -> str:
+        skipped = f" from row {self.skip}" if self.skip else ""
+        return f"<Dataset: {len(self)} rows{skipped}, columns {brief(list(self.columns))}\n of {self.recipe!r}>"
 
     @functools.cached_property
     def _items(self) -> Rows:

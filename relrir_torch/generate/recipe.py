@@ -3,11 +3,13 @@
 import functools
 import logging
 import math
+import numbers
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from relrir_torch.audio.clips import VoicedClips
+from relrir_torch.brief import brief_settings
 from relrir_torch.errors import InputError, require
 from relrir_torch.features.column import Column, Storage, all_needs
 from relrir_torch.features.decay import FLOOR_DB
@@ -28,6 +30,9 @@ from relrir_torch.pair import SPEED_OF_SOUND_M_S
 from relrir_torch.randomness import Draws
 from relrir_torch.simulate.reverberation_time import response_t60_s
 from relrir_torch.storage.key import Key, visible_settings
+
+if TYPE_CHECKING:
+    from relrir_torch.generate.example import Example
 
 # Raise this with any change of code that alters rows, so that no cache serves the old ones.
 GENERATOR_VERSION = 1
@@ -127,6 +132,17 @@ class Recipe:
             self.noise.check(self.room, self.signal)
             self.devices.check_share("noise.share", self.noise.share)
         check_apart(self.corpora)
+
+    def __repr__(self) -> str:
+        return brief_settings(self, always=("signal", "estimator"))
+
+    def example(self, row: int = 0) -> "Example":
+        """One row with its two waveforms, its response and its true distance, to plot or to play."""
+        from relrir_torch.generate.example import Example  # it is made from a recipe
+
+        n_rows = self.room.n_rows or math.inf
+        require(isinstance(row, numbers.Integral) and 0 <= row < n_rows, f"the recipe has no row {row!r}")
+        return Example(self, int(row))
 
     @property
     def corpora(self) -> dict[str, VoicedClips]:

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from relrir_torch.audio.clips import N_FOLDS
+from relrir_torch.brief import brief_settings
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.folds import Split, split_for_run
 from relrir_torch.device import resolve_device
@@ -30,6 +31,7 @@ from relrir_torch.pipeline.job_folders import file_names
 from relrir_torch.pipeline.labels import check_inputs, check_label
 from relrir_torch.pipeline.named_rooms import named_split
 from relrir_torch.pipeline.unseen import unseen_folds, unseen_recipe
+from relrir_torch.storage import cache_folder
 from relrir_torch.targets import DISTANCE, Target
 from relrir_torch.training.run import TrainingRun
 
@@ -52,6 +54,8 @@ class Experiment:
     """One job, checked on construction.
 
     Attributes:
+        out_dir: The folder for its models and results.
+        cache_dir: By default, the cache that the commands use.
         models: By the name that results give them. Fitted networks are fine-tuned. Whether or not they
             are, fitted models are tested only on rows, rooms and clips that they have not seen. A model that
             was opened from a file brings its preprocessing, which takes the place of the recipe's. A fitted one
@@ -72,7 +76,7 @@ class Experiment:
 
     recipe: Recipe
     out_dir: Path
-    cache_dir: Path
+    cache_dir: Path = field(default_factory=cache_folder)
     models: Mapping[str, Model] = field(default_factory=paper_models)
     target: Target | None = None
     n_positions: int = 2000
@@ -144,6 +148,9 @@ class Experiment:
             self._check_benchmark()
         if n_asked < n_lines:
             print(f"n_positions is raised from {n_asked} to {n_lines}, to use every response", file=sys.stderr)
+
+    def __repr__(self) -> str:
+        return brief_settings(self, always=("models", "n_positions", "n_runs"), never=("config",))
 
     @property
     def learnt(self) -> Target:

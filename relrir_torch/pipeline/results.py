@@ -1,5 +1,6 @@
 """What a training job reports: the content of `results.json`, and the same for the terminal."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -22,6 +23,19 @@ from relrir_torch.targets import DISTANCE
 
 if TYPE_CHECKING:  # it needs the sound-file packages, which white noise in a simulated room does not
     from relrir_torch.generate.rooms.measured import MeasuredRooms
+
+
+class Results(dict[str, Any]):
+    """What a job's `results.json` holds. It prints as the table that `relrir train` shows.
+
+    Attributes:
+        folder: The job's `out_dir`. A model is saved in `models/<name>` there.
+    """
+
+    folder: Path
+
+    def __repr__(self) -> str:
+        return results_text(self)
 
 
 def describe_signal(recipe: Recipe) -> dict[str, Any]:

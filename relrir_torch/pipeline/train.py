@@ -20,7 +20,7 @@ from relrir_torch.pipeline.evaluate import evaluate
 from relrir_torch.pipeline.experiment import Experiment
 from relrir_torch.pipeline.generation_log import generation_log, log_rows
 from relrir_torch.pipeline.job_folders import run_folder
-from relrir_torch.pipeline.results import describe_results, mean_npm_db
+from relrir_torch.pipeline.results import Results, describe_results, mean_npm_db
 from relrir_torch.pipeline.run_files import write_figures, write_positions, write_predictions
 from relrir_torch.pipeline.run_folder import RunFolder, holding
 from relrir_torch.pipeline.training_runs import TrainingRuns
@@ -32,7 +32,7 @@ from relrir_torch.storage import RESULTS_VERSION, write_json, write_text
 _TRIAL_ROWS = 2
 
 
-def run_experiment(experiment: Experiment, wandb_run: Any = None, companions: Iterable[Dataset] = ()) -> dict[str, Any]:
+def run_experiment(experiment: Experiment, wandb_run: Any = None, companions: Iterable[Dataset] = ()) -> Results:
     """Do the job, fill `out_dir`, and return what `results.json` holds.
 
     An earlier run in `out_dir` is replaced whole. If the job is stopped, the folder holds its configuration, the
@@ -48,7 +48,9 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None, companions: It
     """
     _try_out_networks(experiment)
     with holding(experiment.out_dir):
-        return _run(experiment, wandb_run, companions)
+        results = Results(_run(experiment, wandb_run, companions))
+    results.folder = experiment.out_dir.absolute()
+    return results
 
 
 def _run(experiment: Experiment, wandb_run: Any, companions: Iterable[Dataset]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from relrir_torch.audio.pair_table import LabelledPair, read_pairs
 from relrir_torch.audio.places import Place, distance_groups, place_numbers
+from relrir_torch.brief import with_notes
 from relrir_torch.errors import InputError, require
 from relrir_torch.features.preprocessing import Preprocessing
 from relrir_torch.features.room_volume import check_volume
@@ -58,6 +59,21 @@ class Calibration:
     room_volume_m3: float | None
     distances_m: list[float]
     scale_factor: float | None = None
+
+    def __repr__(self) -> str:
+        errors_pct = {
+            "calibrated": self.error_pct,
+            "general": self.general_error_pct,
+            "constant": self.constant_error_pct,
+        }
+        errors = ", ".join(f"{name} {each:.1f}%" for name, each in errors_pct.items() if each is not None)
+        span = f"{min(self.distances_m):.2f} to {max(self.distances_m):.2f} m"
+        summary = (
+            f"<Calibration: {self.n_recordings} recording(s) at {self.n_distances} place(s), {span}; errors: {errors}; "
+            f"interval factor {self.interval_factor:.2f}>"
+        )
+        doubt = f"a walk gave those distances, so they may all be off by a factor of {self.scale_factor or 1:.2f}"
+        return with_notes(summary, [f"{doubt}, which the errors leave out"] if self.scale_factor else [])
 
 
 def network_rows(paths: Iterable[AcousticPath]) -> tuple[EchoNet | None, Preprocessing, Rows]:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from relrir_torch.audio.recording import Source
+from relrir_torch.audio.samples import Sound, as_sources
+from relrir_torch.brief import with_notes
 from relrir_torch.errors import InputError, require
 from relrir_torch.features.columns import FLIGHT_COLUMNS
 from relrir_torch.features.preprocessing import Preprocessing
@@ -83,6 +85,16 @@ class Estimate:
     azimuth_interval_deg: tuple[float, float] | None = None
     mirror_azimuth_deg: float | None = None
 
+    def __repr__(self) -> str:
+        low_m, high_m = self.interval_m
+        parts = [f"{self.distance_m:.3f} m", f"90% interval {low_m:.3f} to {high_m:.3f} m"]
+        if self.azimuth_deg is not None:
+            azimuths_deg = (each for each in (self.azimuth_deg, self.mirror_azimuth_deg) if each is not None)
+            parts.append("azimuth " + " or ".join(f"{each:.1f}°" for each in azimuths_deg))
+        if self.model_distance_m is not None:
+            parts.append(f"model {self.model_distance_m:.3f} m")
+        return with_notes(f"<Estimate: {', '.join(parts)}, method {self.method}, clock {self.clock}>", self.notes)
+
     def as_dict(self) -> dict[str, Any]:
         """Everything but the response and the arrival, ready for JSON. Only an array adds its fields."""
         left_out = () if self.n_microphones else _ARRAY_FIELDS
@@ -91,11 +103,12 @@ class Estimate:
 
 
 def estimate_distance(
-    near: Source,
-    far: Source | Sequence[Source] | None = None,
+    near: Sound,
+    far: Sound | Sequence[Sound] | None = None,
     *,
+    sample_rate_hz: int | None = None,
     clock: str | None = None,
-    model: Path | str | None = None,
+    model: Path | str | SavedModel | Model | None = None,
     room_volume_m3: float | None = None,
     near_offset_m: float = 0.0,
     far_offset_m: float = 0.0,
@@ -109,11 +122,14 @@ def estimate_distance(
     """The distance between two devices from what they recorded.
 
     Args:
-        near: The recording beside the loudspeaker, or the signal that it played.
+        near: The recording beside the loudspeaker, or the signal that it played. It is a sound file, a `Recording`,
+            or a NumPy array or tensor of shape (time,).
         far: The other device's. Without it, `near` is a two-channel file and the clock is shared.
             With an unknown clock and a model that reads only `far`, that one recording may be the far one.
+        sample_rate_hz: The rate of arrays and tensors. If theirs differ, wrap each with `Recording.from_samples`.
         clock: "shared", "two-way" or "unknown"; see `CLOCKS`.
-        model: A folder from `calibrate` or `train`. By default "unknown" uses the general model.
+        model: A folder from `calibrate` or `train`, or what `load_model` made of one. By default "unknown" uses the
+            general model.
         room_volume_m3: Length × width × height, to within a quarter. It makes a model's answer more accurate.
         near_offset_m: From the near loudspeaker to its own microphone; 0 for a played signal.
         far_offset_m: The same for the far device, which matters only when it plays too.
@@ -123,13 +139,14 @@ def estimate_distance(
         near_channel: Counted from 1.
         far_channel: Likewise.
         imports: Modules of your own that the model needs; see `load_model`.
-        array_m: One `[x, y, z]` for each channel of `far`, which may then also be a list of single recordings. It
-            adds the direction. Without `far`, the array has all the channels of `near` but `near_channel`.
-            A model that reads its array all at once brings the positions itself.
+        array_m: One `[x, y, z]` for each channel of `far`, which may then also be a list of single recordings, or
+            samples of shape (mics, time). It adds the direction. Without `far`, the array has all the channels of
+            `near` but `near_channel`. A model that reads its array all at once brings the positions itself.
 
     Raises:
         InputError: The recordings cannot give a distance; the message names the cause.
     """
+    near, far = as_sources(near, far, sample_rate_hz, near_channel, far_channel)
     settings = PairSettings(
         clock=choose_clock(clock, far is None),
         near_offset_m=near_offset_m,
@@ -165,13 +182,21 @@ def estimate_distance(
 
 
 def open_model(
-    folder: Path | str | None, clock: str, imports: Sequence[str] = (), may_need_array: bool = False
+    given: Path | str | SavedModel | Model | None, clock: str, imports: Sequence[str] = (), may_need_array: bool = False
 ) -> SavedModel | None:
     """The user's model, if there is one. Raises unless recordings under that clock can give it its inputs."""
-    require(folder or not imports, "--import would do nothing without --model")
-    if not folder:
+    require(given or not imports, "--import would do nothing without --model")
+    if not given:
         return None
-    model, preprocessing = load_model(folder, imports)
+    if isinstance(given, Model):
+        if given.preprocessing is None:
+            raise InputError("this model does not know how its inputs are made: pass (model, recipe.preprocessing)")
+        given = given, given.preprocessing
+    require(
+        isinstance(given, Path | str | tuple),
+        f"model must be a saved model's folder or what load_model returns, got {type(given).__name__}",
+    )
+    model, preprocessing = given if isinstance(given, tuple) else load_model(given, imports)
     check_model(model, clock, may_need_array)
     return model, preprocessing
 

@@ -12,6 +12,7 @@ from relrir_torch.applications.scenes.analysis import SceneAnalysis
 from relrir_torch.applications.tracking.delay import Fix
 from relrir_torch.errors import InputError
 from relrir_torch.ranging import Estimate
+from relrir_torch.ranging.arrival import Arrival
 from relrir_torch.report.style import colour, label, literal, panels
 
 _RESPONSE_SHOWN_MS = (-10, 30)  # This holds the first arrival, anything just before it, and the early reflections.
@@ -30,17 +31,7 @@ def estimate_figure(estimate: Estimate) -> Figure:
     if path is None or arrival is None:
         raise InputError("one recording gives no response to draw: leave out --plot")
     figure, ((response, decay),) = panels(1, 2, (5.2, 3.6))
-    shown = (1000 * arrival.time_s > _RESPONSE_SHOWN_MS[0]) & (1000 * arrival.time_s < _RESPONSE_SHOWN_MS[1])
-    time_ms = 1000 * arrival.time_s[shown]
-    response.plot(time_ms, arrival.envelope[shown], color=colour(0), linewidth=0.7)
-    response.axvline(0, color=colour(1), linestyle="--", linewidth=1, label="First arrival")
-    response.axvspan(-1000 * arrival.early_s, 1000 * arrival.late_s, color=colour(1), alpha=0.25, linewidth=0)
-    before = time_ms <= 0
-    response.plot(time_ms[before], arrival.threshold[shown][before], color="0.4", linestyle=":", label="Threshold")
-    response.set(
-        title="Relative response", xlabel="Time after the first arrival (ms)", ylabel="Envelope", ylim=(0, 1.3)
-    )
-    response.legend(loc="upper right", ncols=2)
+    draw_arrival(response, arrival)
     if path.match.band:
         time_ms = 1000 * (np.arange(path.taps.shape[1]) - float(path.arrival_tap)) / path.match.pair.sample_rate_hz
         decay.plot(time_ms, path.decay_db, color=colour(0))
@@ -59,21 +50,39 @@ def estimate_figure(estimate: Estimate) -> Figure:
     return figure
 
 
+def draw_arrival(axes: Axes, arrival: Arrival) -> None:
+    """The envelope around the first arrival, with what a peak had to reach to be that arrival."""
+    shown = (1000 * arrival.time_s > _RESPONSE_SHOWN_MS[0]) & (1000 * arrival.time_s < _RESPONSE_SHOWN_MS[1])
+    time_ms = 1000 * arrival.time_s[shown]
+    axes.plot(time_ms, arrival.envelope[shown], color=colour(0), linewidth=0.7)
+    axes.axvline(0, color=colour(1), linestyle="--", linewidth=1, label="First arrival")
+    axes.axvspan(-1000 * arrival.early_s, 1000 * arrival.late_s, color=colour(1), alpha=0.25, linewidth=0)
+    before = time_ms <= 0
+    axes.plot(time_ms[before], arrival.threshold[shown][before], color="0.4", linestyle=":", label="Threshold")
+    axes.set(title="Relative response", xlabel="Time after the first arrival (ms)", ylabel="Envelope", ylim=(0, 1.3))
+    axes.legend(loc="upper right", ncols=2)
+
+
 def track_figure(fixes: list[Fix], others_m: dict[str, np.ndarray] | None = None) -> Figure:
     """A track with its interval, and any other distances at the same times. "Truth" is drawn as a line."""
-    time_s, distance_m, low_m, high_m = np.array(fixes).T
     figure, ((axes,),) = panels(size=(10, 4))
+    draw_track(axes, fixes, others_m or {})
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def draw_track(axes: Axes, fixes: list[Fix], others_m: dict[str, np.ndarray]) -> None:
+    """`track_figure` without its legend."""
+    time_s, distance_m, low_m, high_m = np.array(fixes).T
     axes.fill_between(time_s, low_m, high_m, color=colour(0), alpha=0.25, linewidth=0, label="90% interval")
     axes.plot(time_s, distance_m, color=colour(0), linewidth=2, label="Track")
-    for index, (name, values_m) in enumerate((others_m or {}).items()):
+    for index, (name, values_m) in enumerate(others_m.items()):
         if name == "Truth":
             axes.plot(time_s, values_m, label=label(name), color="black", linewidth=0.8)
         else:
             axes.plot(time_s, values_m, label=label(name), color=colour(index), marker=".", markersize=3, linestyle="")
     top_m = max(1.25 * distance_m.max(), 1.05 * np.quantile(high_m, 0.9))  # A few wide intervals may run off the top.
     axes.set(xlabel="Time (s)", ylabel="Distance (m)", ylim=(0, top_m + 0.1))
-    figure.legend(loc="outside right upper")
-    return figure
 
 
 def ranking_figure(ranking: Ranking) -> Figure:

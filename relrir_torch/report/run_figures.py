@@ -4,14 +4,18 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from relrir_torch.report.names import error_label, error_text, setting_label, unit_text
-from relrir_torch.report.style import colour, label, literal, panels
+from relrir_torch.report.style import colour, label, literal, one_panel, panels
 from relrir_torch.targets import DISTANCE, Angle, Classes, Positive, Target
 
 _LOG_AXIS_RATIO = 30  # Positive labels that span more than this factor get logarithmic axes.
 _MARGIN = 0.15  # of the labels' range, beyond them
+_LINEAR_UP_TO_PCT = 10  # Beyond it errors are drawn logarithmically, so that the constant does not squeeze the models.
+_ERROR_TICKS_PCT = (0, 5, 10, 20, 50, 100, 200, 500, 1000, 10_000)
 
 
 def predicted_against_true(
@@ -62,6 +66,21 @@ def _count_classes(axes: Any, n_classes: int, labels: np.ndarray, answers: np.nd
             *place, f"{count:.0f}", ha="center", va="center", color="white" if count > counts.max() / 2 else "black"
         )
     axes.set(xticks=range(n_classes), yticks=range(n_classes))
+
+
+def errors_figure(distance_m: np.ndarray, errors_pct: dict[str, np.ndarray], title: str, ax: Axes | None) -> Figure:
+    """A curve over the distances (bins,) for each entry of the legend. Bins that are NaN are left out."""
+    figure, ax = one_panel(ax, (8, 4))
+    for index, (text, curve_pct) in enumerate(errors_pct.items()):
+        known = ~np.isnan(curve_pct)
+        ax.plot(distance_m[known], curve_pct[known], "o-", markersize=4, color=colour(index), label=text, clip_on=False)
+    ax.set_yscale("symlog", linthresh=_LINEAR_UP_TO_PCT, linscale=0.6)
+    ax.yaxis.set_major_locator(FixedLocator(_ERROR_TICKS_PCT))
+    ax.yaxis.set_major_formatter("{x:g}")
+    top_pct = max(1.3 * ax.dataLim.ymax, _LINEAR_UP_TO_PCT)
+    ax.set(title=title, xlabel="True distance (m)", ylabel="Mean relative error (%)", ylim=(0, top_pct))
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small", frameon=False)
+    return figure
 
 
 def reliance_figure(

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from relrir_torch.errors import require
 from relrir_torch.report.names import LABELS
 from relrir_torch.storage import atomic_path
 
@@ -37,16 +39,32 @@ def label(name: str) -> str:
     return literal(LABELS.get(name, name))
 
 
+class _ShownFigure(Figure):
+    """A notebook can show it even if pyplot, which teaches it to show other figures, was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        return _png(self)
+
+
 def panels(
     n_rows: int = 1, n_columns: int = 1, size: tuple[float, float] = (4, 3.2), **shared: Any
 ) -> tuple[Figure, Any]:
     """A figure, made without pyplot's global state, and its axes of shape (n_rows, n_columns)."""
-    figure = Figure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained", dpi=110)
+    figure = _ShownFigure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained", dpi=110)
     axes = figure.subplots(n_rows, n_columns, squeeze=False, **shared)
     for each in axes.flat:
         each.grid(alpha=0.25)
         each.set_axisbelow(True)
     return figure, axes
+
+
+def one_panel(ax: Axes | None, size: tuple[float, float]) -> tuple[Figure, Axes]:
+    """The caller's axes with their figure, or else new ones."""
+    if ax is None:
+        figure, ((new,),) = panels(size=size)
+        return figure, new
+    require(isinstance(ax, Axes), f"ax must be one matplotlib Axes, got {type(ax).__name__}")
+    return ax.figure.figure, ax  # The first may be a subfigure.
 
 
 def save_figure(figure: Figure, path: Path | str) -> None:
@@ -58,6 +76,10 @@ def save_figure(figure: Figure, path: Path | str) -> None:
 
 def data_uri(figure: Figure) -> str:
     """The figure as a PNG that a page can embed."""
+    return "data:image/png;base64," + base64.b64encode(_png(figure)).decode()
+
+
+def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return buffer.getvalue()

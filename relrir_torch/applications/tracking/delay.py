@@ -19,6 +19,7 @@ from relrir_torch.applications.tracking.grid import (
 from relrir_torch.applications.tracking.likelihood import direct_sound_likelihood
 from relrir_torch.applications.tracking.motion_model import MotionModel
 from relrir_torch.applications.tracking.stream import StreamBuffer
+from relrir_torch.brief import with_notes
 from relrir_torch.errors import require
 from relrir_torch.identify.clock import Clock, on_near_clock
 from relrir_torch.ranging.judge.flight import MAX_DISTANCE_M, allowance_m
@@ -76,6 +77,13 @@ class Track:
     offset_s: float
     drift_ppm: float
     notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self.fixes)} fixes"]
+        if distances_m := [fix.distance_m for fix in self.fixes]:
+            parts.append(f"{self.fixes[0].time_s:.1f} to {self.fixes[-1].time_s:.1f} s")
+            parts.append(f"{min(distances_m):.2f} to {max(distances_m):.2f} m")
+        return with_notes(f"<Track: {', '.join(parts)}, clock {self.clock}>", self.notes)
 
 
 def check_range(max_distance_m: float) -> None:

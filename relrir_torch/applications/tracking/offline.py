@@ -24,11 +24,13 @@ from relrir_torch.applications.tracking.stream import as_streams, listen_to_audi
 from relrir_torch.applications.tracking.walk.reading import RestReader
 from relrir_torch.applications.tracking.walk.recorded import track_walk
 from relrir_torch.audio.recording import Source
-from relrir_torch.errors import require
+from relrir_torch.audio.samples import Sound, as_sources
+from relrir_torch.errors import InputError, require
 from relrir_torch.identify.clock import Clock
+from relrir_torch.models import Model
 from relrir_torch.ranging.align.alignment import common_span
 from relrir_torch.ranging.clocks import ONE_WAY_CLOCKS, choose_clock
-from relrir_torch.ranging.estimate import open_model
+from relrir_torch.ranging.estimate import SavedModel, open_model
 from relrir_torch.ranging.judge.flight import naming_a_swap
 from relrir_torch.ranging.listening import BandRecording
 from relrir_torch.ranging.path import speed_of_sound_m_s
@@ -40,9 +42,10 @@ _MIN_FLIGHT_M = 0.03  # A track that mostly stays this close to no flight at all
 
 
 def track_distance(
-    near: Source,
-    far: Source | None = None,
+    near: Sound,
+    far: Sound | None = None,
     *,
+    sample_rate_hz: int | None = None,
     clock: str | None = None,
     start_m: float | None = None,
     smooth: bool = False,
@@ -53,10 +56,10 @@ def track_distance(
     near_channel: int | None = None,
     far_channel: int | None = None,
     room_volume_m3: float | None = None,
-    model: Path | str | None = None,
+    model: Path | str | SavedModel | Model | None = None,
     imports: Sequence[str] = (),
 ) -> Track:
-    """The distance over time. The files, and the arguments not listed here, are as for `estimate_distance`.
+    """The distance over time. The recordings, and the arguments not listed here, are as for `estimate_distance`.
 
     Args:
         clock: "shared" or "unknown".
@@ -68,6 +71,10 @@ def track_distance(
     Raises:
         InputError: The recordings cannot give a track; the message names the cause.
     """
+    near, far_source = as_sources(near, far, sample_rate_hz, near_channel, far_channel)
+    if isinstance(far_source, list):
+        raise InputError("a track follows one far microphone: pass a single channel")
+    far = far_source
     clock = choose_clock(clock, far is None, ONE_WAY_CLOCKS)
     settings = PairSettings(
         clock=clock, near_offset_m=near_offset_m, temperature_c=temperature_c, latency_ms=latency_ms

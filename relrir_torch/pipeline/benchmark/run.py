@@ -17,8 +17,16 @@ from relrir_torch.pipeline.benchmark.recordings import Recordings
 from relrir_torch.pipeline.benchmark.scores import Answers
 from relrir_torch.pipeline.benchmark.sound import DEFAULT_SOUND, VERSION
 from relrir_torch.pipeline.unseen import rooms_in_view
+from relrir_torch.report.benchmark import main_table_text
 
 CONSTANT = "constant"
+
+
+class BenchmarkResults(dict[str, Any]):
+    """The benchmark's figures. They print as its main table."""
+
+    def __repr__(self) -> str:
+        return main_table_text(self)
 
 
 def run_benchmark(
@@ -29,7 +37,7 @@ def run_benchmark(
     development: bool = False,
     imports: Sequence[str] = (),
     cache_dir: Path | str | None = None,
-) -> dict[str, Any]:
+) -> BenchmarkResults:
     """The benchmark's figures, as `relrir benchmark --json` prints them.
 
     Args:
@@ -44,7 +52,7 @@ def run_benchmark(
     return score_models(entrants, recordings.development() if development else recordings)
 
 
-def score_models(models: Mapping[str, Path | str | Entrant], recordings: Recordings) -> dict[str, Any]:
+def score_models(models: Mapping[str, Path | str | Entrant], recordings: Recordings) -> BenchmarkResults:
     """`run_benchmark` on recordings that may serve several calls."""
     entrants, rooms = _entrants(models), recordings.rooms
     by_case = recordings.map(lambda heard: {name: each.read(heard) for name, each in entrants.items()})
@@ -53,7 +61,7 @@ def score_models(models: Mapping[str, Path | str | Entrant], recordings: Recordi
         require(any(each.untold_m for each in own), f"{name} answered for no recording. The first: {own[0].refusal}")
     by_walk = recordings.map_walks(lambda *walk: {name: each.follow(*walk) for name, each in entrants.items()})
     walked = {name: _answers([rest for each in by_walk for rest in each[name]]) for name in entrants}
-    return {
+    figures = {
         "benchmark_version": VERSION,
         "manifest": None if isinstance(rooms, RealRooms) else str(rooms.manifest),
         "recordings": recordings.fingerprint,
@@ -61,6 +69,7 @@ def score_models(models: Mapping[str, Path | str | Entrant], recordings: Recordi
         **_score(recordings, readings, walked),
         "models": {name: _describe(each.model, readings[name], recordings) for name, each in entrants.items()},
     }
+    return BenchmarkResults(figures)
 
 
 def _entrants(models: Mapping[str, Path | str | Entrant], imports: Sequence[str] = ()) -> dict[str, Entrant]:

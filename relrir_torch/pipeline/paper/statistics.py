@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.stats import binned_statistic, binned_statistic_2d
+from scipy.stats import binned_statistic_2d
 
 from relrir_torch.data.folds import split_for_run
 from relrir_torch.features import FEATURE_NAMES
+from relrir_torch.metrics import means_by_distance
 from relrir_torch.models import DenseNetwork, Model, Xgboost
 from relrir_torch.pipeline.evaluate import Evaluation, evaluate
 from relrir_torch.pipeline.paper.shap_values import shap_values
@@ -61,18 +62,14 @@ def condition_statistics(
 
 def _where_errors_lie(rows: Rows, evaluation: Evaluation) -> dict[str, Any]:
     errors = {method: evaluation.metric(method) for method in evaluation.answers}
-    edges_m = np.quantile(evaluation.labels, np.linspace(0, 1, _DISTANCE_BINS + 1))
-
-    def by_distance(values: np.ndarray) -> list:
-        return _listed(binned_statistic(evaluation.labels, values, bins=np.unique(edges_m)).statistic)
-
+    curves = _listed(means_by_distance(evaluation.labels, [evaluation.labels, *errors.values()], _DISTANCE_BINS))
     x_m, y_m, _ = rows["position_m"][evaluation.tested].T
     cell_m = max(np.sqrt(_POSITIONS_PER_CELL * np.ptp(x_m) * np.ptp(y_m) / len(x_m)), _MIN_CELL_M)
     mapped = next(iter(errors))
     bins = [max(round(np.ptp(axis) / cell_m), 1) for axis in (x_m, y_m)]
     floor = binned_statistic_2d(x_m, y_m, errors[mapped], bins=bins)
     return {
-        "by_distance": {"distance_m": by_distance(evaluation.labels)} | {k: by_distance(v) for k, v in errors.items()},
+        "by_distance": dict(zip(["distance_m", *errors], curves, strict=True)),
         "floor": {
             "method": mapped,
             "x_m": floor.x_edge.tolist(),
