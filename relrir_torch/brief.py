@@ -27,8 +27,12 @@ def with_notes(text: str, notes: Collection[str]) -> str:
 
 
 def _is_same(value: Any, default: Any) -> bool:
-    """`==` would give an array for an array, and would pass over a `name`."""
-    return brief(value) == brief(default) and (value == default) is True
+    if dataclasses.is_dataclass(value):  # `==` would pass over its name.
+        return brief(value) == brief(default)
+    try:
+        return (value == default) is True
+    except (ValueError, RuntimeError):  # It holds arrays or tensors, which do not compare as a whole.
+        return False
 
 
 def _call(code: Any, arguments: Collection[Any], keywords: Mapping[str, Any]) -> str:

@@ -34,9 +34,11 @@ def mean_error_pct(predicted_m: ArrayLike, distance_m: ArrayLike) -> float:
 def means_by_distance(distance_m: np.ndarray, columns: Sequence[np.ndarray], n_bins: int) -> np.ndarray:
     """The means of columns (rows,) in bins of distance that hold equal counts, shape (columns, bins).
 
-    Rows at one distance stay together, so there may be fewer bins. NaN is left out, and is the mean of an empty bin.
+    With no more distances than bins, each has its own. NaN is left out, and is the mean of an empty bin.
     """
-    inner_edges_m = np.unique(np.quantile(distance_m, np.linspace(0, 1, n_bins + 1)))[1:-1]
+    inner_edges_m = np.unique(distance_m)[1:]
+    if len(inner_edges_m) >= n_bins:
+        inner_edges_m = np.unique(np.quantile(distance_m, np.linspace(0, 1, n_bins + 1)))[1:-1]
     is_inside = np.searchsorted(inner_edges_m, distance_m, "right")[:, None] == np.arange(len(inner_edges_m) + 1)
     values = np.array(columns, np.float64)
     with np.errstate(invalid="ignore"):

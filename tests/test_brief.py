@@ -21,7 +21,7 @@ ROOM = "room=FixedRoom(size_m=(4.0, 3.0, 2.5), t60_s=0.15)"
 
 @dataclass(frozen=True, kw_only=True)
 class Weighted(ProfileRidge):
-    prior: np.ndarray = field(default_factory=lambda: np.zeros(500))
+    prior: np.ndarray = field(default_factory=lambda: np.zeros(400))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_nothing_prints_as_an_address_or_at_length(value, text):
 
 
 def test_a_recipe_shows_what_was_chosen(corpus):
-    recipe = tiny_recipe(signal=Speech(corpus=corpus), devices=Devices(gain_db=6))
+    recipe = tiny_recipe(signal=Speech(corpus=corpus), devices=Devices(gain_db=6), snr_db=30)
     signal = f"signal=Speech(corpus=<{corpus.description}>)"
     assert repr(recipe) == f"Recipe({ROOM}, {signal}, estimator=Wiener(), devices=Devices(gain_db=6))"
     assert len(repr(recipe.signal)) < 200

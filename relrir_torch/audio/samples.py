@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from pathlib import PurePath
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def as_sources(
             f"{name}_channel chooses among a file's channels: of samples, pass only the channel that you want",
         )
     require(
-        sample_rate_hz is None or any(isinstance(each, Samples) for each in (near, *fars)),
+        sample_rate_hz is None or not all(isinstance(each, Source) for each in (near, *fars)),
         "sample_rate_hz is only for arrays and tensors, since a file or a Recording has its own rate",
     )
     first = _as_source(near, sample_rate_hz, "near")
@@ -43,8 +44,8 @@ def as_sources(
 
 
 def _as_source(sound: Any, sample_rate_hz: int | None, name: str) -> Source:
-    if isinstance(sound, Recording | PurePath | str):
-        return sound  # type: ignore[return-value]
+    if isinstance(sound, Source | PathLike):
+        return sound if isinstance(sound, Source) else Path(sound)
     require(
         isinstance(sound, Samples),
         f"{name} must be a file, a Recording, a NumPy array or a tensor, got {type(sound).__name__}",

@@ -69,7 +69,8 @@ def _of_job(results: Results | Path | str, ax: Axes | None) -> Figure:
 
 
 def _binned(distance_m: np.ndarray, errors: dict[str, np.ndarray], title: str, ax: Axes | None) -> Figure:
-    n_bins = min(max(len(distance_m) // _LEAST_IN_BIN, 2), _MOST_BINS)
+    has_few_distances = len(np.unique(distance_m)) <= _MOST_BINS
+    n_bins = _MOST_BINS if has_few_distances else min(len(distance_m) // _LEAST_IN_BIN, _MOST_BINS)
     middles_m, *curves = means_by_distance(distance_m, [distance_m, *errors.values()], n_bins)
     return errors_figure(middles_m, dict(zip(errors, curves, strict=True)), title, ax)
 

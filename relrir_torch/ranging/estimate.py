@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -193,7 +194,7 @@ def open_model(
             raise InputError("this model does not know how its inputs are made: pass (model, recipe.preprocessing)")
         given = given, given.preprocessing
     require(
-        isinstance(given, Path | str | tuple),
+        isinstance(given[0], Model) if isinstance(given, tuple) else isinstance(given, PathLike | str),
         f"model must be a saved model's folder or what load_model returns, got {type(given).__name__}",
     )
     model, preprocessing = given if isinstance(given, tuple) else load_model(given, imports)

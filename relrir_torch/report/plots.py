@@ -139,6 +139,7 @@ def _draw_example_response(ax: Axes, example: Example) -> None:
         ylabel="Tap value",
         xlim=(-_BEFORE_MS, arrival_ms + _AFTER_MS),
     )
+    ax.margins(y=0.12)  # for the legend
     ax.legend(loc="upper right", ncols=3, fontsize="small")
 
 
@@ -158,5 +159,6 @@ def plot_track(track: Track, true_m: ArrayLike | None = None, *, ax: Axes | None
         require(each_m.shape == wanted, f"true_m needs one distance for each fix, shape {wanted}, got {each_m.shape}")
     figure, ax = one_panel(ax, (8, 3.6))
     draw_track(ax, track.fixes, others_m)
+    ax.set_ylim(top=max([ax.get_ylim()[1], *(1.05 * np.nanmax(each_m) for each_m in others_m.values())]))
     ax.legend()
     return figure

@@ -63,7 +63,7 @@ def test_a_track_is_made_from_samples(pair):
         ({"far": np.ones((9000, 2))}, r"far must be one channel of shape \(time,\), got \(9000, 2\)"),
         ({"far": np.ones((2, 9000))}, "unless array_m gives"),
         ({"near": np.ones(9, complex)}, "real numbers"),
-        ({"near": [0.1, 0.2]}, "a NumPy array or a tensor, got list"),
+        ({"near": [0.1, 0.2], "far": [0.2, 0.1]}, "a NumPy array or a tensor, got list"),
         ({"far_channel": 2}, "far_channel chooses among a file's channels"),
         ({"model": torch.nn.Identity()}, "what load_model returns, got Identity"),
         ({"model": ProfileRidge()}, "how its inputs are made"),

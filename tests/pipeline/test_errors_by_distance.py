@@ -31,6 +31,9 @@ def test_answers_are_averaged_in_bins_of_distance_without_their_gaps():
         "Constant: 75.0%": [[1, 100], [4, 50]],
     }
     assert curves(rr.plot_errors({"mine": [1, 3]}, [2, 2])) == {"mine: 50.0%": [[2, 50]]}
+    distance_m = np.arange(1.0, 13)
+    (points,) = curves(rr.plot_errors({"mine": 2 * distance_m}, distance_m)).values()
+    assert points == [[2.5, 100], [6.5, 100], [10.5, 100]]
 
 
 def test_a_jobs_results_print_as_its_table_and_plot_as_its_folder_does(experiment):
