@@ -24,7 +24,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from relrir_torch.cli.command_line import quoted_where_needed, with_listed_array
+from relrir_torch.cli.command_line import override_key, quoted_where_needed, with_listed_array
 from relrir_torch.cli.composing import CONF_DIR, Config, cache_dir, compose
 from relrir_torch.cli.failure import one_line_errors
 from relrir_torch.errors import InputError, Terminated, require
@@ -55,6 +55,7 @@ def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
     def job(config: DictConfig) -> object:
         # Exiting here gets past Hydra, which would add a line of its own.
         with nullcontext() if in_sweep() else one_line_errors(), _explained():
+            _check_saved_config(config)
             _check_keys(config, known_keys)
             _check_mode()
             return task(config)
@@ -67,6 +68,21 @@ def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
 @functools.cache
 def _top_level_keys(config_name: str) -> frozenset[str]:
     return frozenset(compose(config_name))
+
+
+def _check_saved_config(config: DictConfig) -> None:
+    """A job's `config.yaml` lacks Hydra's settings, such as where to write, and its keys beat any group's."""
+    settings = HydraConfig.get()
+    require(
+        settings.callbacks or "sweep_id" not in config,
+        "to run a job's config.yaml again, use: relrir train --config-name rerun --config-dir ITS_FOLDER",
+    )
+    if Path(str(settings.job.config_name)).stem == "rerun":
+        for word in settings.overrides.task:
+            require(
+                override_key(word) not in settings.runtime.choices,
+                f"{word} cannot replace a group of a saved config.yaml. Change single keys, as in snr_db=20",
+            )
 
 
 def _check_keys(config: DictConfig, known_keys: frozenset[str]) -> None:
@@ -148,6 +164,8 @@ def _explain(error: Exception) -> str:
     first_line = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
     if isinstance(error, MissingConfigException) and error.missing_cfg_file == "hydra/sweeper/optuna":
         return 'a search needs Optuna: run pip install ".[search]" in the project\'s folder'
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file == "config":
+        return "found no config.yaml: give a job's folder as --config-dir. A sweep has a numbered one for each job"
     if isinstance(error, MissingConfigException) and error.options:
         return f"there is no {error.missing_cfg_file}; choose from {', '.join(error.options)}"
     if isinstance(error, MissingMandatoryValue):
