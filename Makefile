@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
 
-.PHONY: setup run test lint gpu-check
+.PHONY: setup run test lint docs gpu-check
 
 setup: .venv/installed
 
@@ -23,6 +23,10 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Every page is read anew, so that each warning shows and each notebook runs.
+docs: setup
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet --conf-dir docs --doctree-dir build/doctrees $(ARGS) . build/site
 
 # This installs nothing: a GPU host's torch is usually built for its driver. It uses .venv if there is one.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))

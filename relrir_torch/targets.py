@@ -69,7 +69,7 @@ class Target:
         return () if self.n_outputs == 1 else (self.n_outputs,)
 
     def encode(self, labels: torch.Tensor) -> torch.Tensor:
-        """The transform: what a model is to output for these labels, shape (rows, *output_shape)."""
+        """The transform: what a model is to output for these labels, shape `(rows, *output_shape)`."""
         return labels
 
     def decode(self, outputs: torch.Tensor) -> torch.Tensor:

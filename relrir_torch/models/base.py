@@ -90,7 +90,7 @@ class Model(ABC):
         target: What it learns. Jobs fill it in.
         array: The far device's microphones in the rows that it was fitted on. Jobs fill it in.
         fitted: None until `fit`, which returns a fitted copy.
-        interval_scale: The 90% interval reaches this many `spread`s either way, after the target's transform.
+        interval_scale: The 90% interval reaches this many times `spread` either way, after the target's transform.
         domain: The kind of response that it learnt distances from. Outside it, the interval is wider.
         sensitivity: Whether its answers move with the delay and the level. `fit` measures that.
         exposure: The data that a fitted model has seen. Jobs fill it in; `fit` alone cannot know.

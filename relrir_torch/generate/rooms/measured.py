@@ -37,7 +37,7 @@ class MeasuredRooms(Room):
             In a recipe with an array, a file's channels or receivers are its microphones, and the table may also
             have `azimuth_deg` and `elevation_deg`.
         up_to_m: Leave out lines farther than this.
-        near_offset_m: From the loudspeaker to the microphone of the `near_file`s.
+        near_offset_m: From the loudspeaker to the microphone of each `near_file`.
     """
 
     manifest: Path
