@@ -17,7 +17,7 @@ from relrir_torch.ranging.listening import MIN_DURATION_S
 from relrir_torch.ranging.path import loudest_part
 
 _MAX_LAG_SAMPLES = FRAME // 4  # Beyond this quarter of a second, the frames' windows overlap too little.
-_MIN_PEAK_OVER_RMS = 7  # Among a frame's lags, chance gives a peak of about 4.
+_MIN_PEAK_OVER_RMS = 5  # Among a frame's lags, chance gives a peak of about 3.
 _MIN_GAIN_FROM_DRIFT = 1.02  # A drift is undone only if that raises the peak so much. Otherwise it is chance.
 _FADE_SAMPLES = 80  # Two abrupt starts or ends would match each other like a click.
 
@@ -44,7 +44,7 @@ def aligned(near: torch.Tensor, far: torch.Tensor, n_samples: int) -> tuple[MicP
 
 
 def _without_drift(near: torch.Tensor, far: torch.Tensor, n_valid: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """`far` at the near clock's rate, and the size of its circular correlation with `near`, shape (batch, `FRAME`)."""
+    """`far` at the near clock's rate, and the envelope of its circular correlation with `near`, (batch, `FRAME`)."""
     ticks = torch.arange(near.shape[-1])
     fade = ((ticks + 1).minimum(n_valid[:, None] - ticks) / _FADE_SAMPLES).clamp(0, 1)
     drift_of, knots = DriftFinder(near * fade), spline_coefficients(far)
@@ -54,7 +54,7 @@ def _without_drift(near: torch.Tensor, far: torch.Tensor, n_valid: torch.Tensor)
 
     def correlation(signal: torch.Tensor) -> torch.Tensor:
         ((hop, conjugates),) = drift_of.conjugates.items()
-        return torch.fft.irfft((frame_phases(signal * fade, n_valid, hop) * conjugates).sum(1)).abs()
+        return torch.fft.ifft((frame_phases(signal * fade, n_valid, hop) * conjugates).sum(1), FRAME).abs()
 
     # Speech is not centred in its frames, which skews the first pass by a few percent of the drift.
     drift = drift_of(far * fade)

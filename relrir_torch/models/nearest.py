@@ -40,7 +40,9 @@ class NearestNeighbour(Model):
         return Fit(weights, {"device": "cpu"})
 
     def _answers(self, weights: Weights, envelopes: torch.Tensor) -> torch.Tensor:
-        return weights[self.target.column][torch.cdist(envelopes, weights["envelopes"]).argmin(-1)]
+        # Left to itself, `cdist` chooses its method by the number of rows, which an exported model does not know.
+        apart = torch.cdist(envelopes, weights["envelopes"], compute_mode="use_mm_for_euclid_dist")
+        return weights[self.target.column][apart.argmin(-1)]
 
     def infer(self, weights: Weights, rows: Rows) -> np.ndarray:
         return torch.cat([self._answers(weights, part) for part in self._envelopes(rows).split(_ROWS_AT_ONCE)]).numpy()
