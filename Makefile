@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 ARGS ?=
 
@@ -29,7 +29,7 @@ docs: setup
 	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet --conf-dir docs --doctree-dir build/doctrees $(ARGS) . build/site
 
 # This installs nothing: a GPU host's torch is usually built for its driver. It uses .venv if there is one.
-GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 
 gpu-check:
 	$(GPU_PYTHON) scripts/gpu_check.py $(ARGS)

@@ -12,7 +12,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +20,6 @@ import torch
 from relrir_torch.errors import InputError, require
 from relrir_torch.storage.sources import PACKAGE, library_version
 
-Base = TypeVar("Base")
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
 
@@ -138,7 +137,7 @@ def find_object(name: str, kinds: type | tuple[type, ...] = (), imports: Sequenc
     return found
 
 
-def find_subclass(base: type[Base], name: str, module: str | None) -> type[Base]:
+def find_subclass[Base](base: type[Base], name: str, module: str | None) -> type[Base]:
     """The subclass of `base` that a stored file names. Without a `module`, this package's own comes first."""
     candidates = [kind for kind in _subclasses(base) if kind.__name__ == name]
     if module:
@@ -150,7 +149,7 @@ def find_subclass(base: type[Base], name: str, module: str | None) -> type[Base]
     return next(filter(is_built_in, candidates), candidates[-1])
 
 
-def _subclasses(base: type[Base]) -> Iterator[type[Base]]:
+def _subclasses[Base](base: type[Base]) -> Iterator[type[Base]]:
     for kind in base.__subclasses__():
         yield kind
         yield from _subclasses(kind)

@@ -13,6 +13,7 @@ from studies.direction import direction
 from studies.domain import domain
 from studies.end_to_end import end_to_end
 from studies.estimators import estimator_cost, estimators, misalignment_in_noise
+from studies.export_agreement import export_agreement
 from studies.faults import faults
 from studies.general_convnet import general_convnet
 from studies.general_scale import general_scale
@@ -64,6 +65,7 @@ STUDIES = {
     "real_rooms": Study(real_rooms, "real_rooms.json"),
     "calibration": Study(calibration, "general_model.json"),
     "domain": Study(domain, "general_model.json"),
+    "export_agreement": Study(export_agreement, "general_model.json"),
     "timing": Study(timing, "ranging.json"),
     "faults": Study(faults, "ranging.json"),
     "tracking_faults": Study(tracking_faults, "applications.json"),

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from filelock import FileLock
 
@@ -29,7 +29,6 @@ from relrir_torch.rows import Rows
 from relrir_torch.storage import RESULTS_VERSION, cache_folder, read_json, read_or_make, write_json
 
 Figures = dict[str, Any]
-Value = TypeVar("Value")
 
 PUBLISHED_RESULTS_DIR = Path(__file__).resolve().parents[1] / "docs" / "results"
 # The two sounds that the studies play, each with the overrides that select it.
@@ -49,7 +48,7 @@ class Size(enum.StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BySize(Generic[Value]):
+class BySize[Value]:
     """A setting that has one value for each `Size`. `Context.sized` picks the one in use."""
 
     published: Value
@@ -96,7 +95,7 @@ class Context:
                     f"--size {self.size} gives nothing fit to publish, so it does not write into {published}",
                 )
 
-    def sized(self, setting: BySize[Value]) -> Value:
+    def sized[Value](self, setting: BySize[Value]) -> Value:
         """The setting's value at this run's size."""
         return setting.published if self.size is Size.PUBLISHED else setting.tiny
 

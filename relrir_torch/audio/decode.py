@@ -92,7 +92,7 @@ def _best_track(path: Path, **options: str) -> Iterator[av.AudioStream]:
     """FFmpeg's choice of sound track, or the richest of the others if it has no decoder for that one."""
     with (
         _open_for_ffmpeg(path) as file,
-        av.open(file, "r", container_options=_OPEN_OPTIONS | options, metadata_errors="ignore") as container,
+        av.open(file, "r", container_options=_OPEN_OPTIONS | options) as container,
     ):
         require(container.streams.audio, f"{path} has no sound track")
         tracks = [track for track in container.streams.audio if track.codec_context]

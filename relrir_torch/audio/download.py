@@ -76,7 +76,7 @@ def fetch_file(file: PublishedFile, path: Path, bar: ProgressBar) -> None:
 
 
 def _unpack(path: Path, folder: Path, name: str) -> None:
-    """Copy out plain files, without their owners or modes. `tarfile` has filters for this only from Python 3.11.4."""
+    """Copy out plain files, without their owners or modes. `tarfile`'s own filter would let links through."""
     folder.mkdir()
     with tarfile.open(path) as tar:
         for member in ProgressBar(tar, desc=f"unpacking {name}", unit="file"):

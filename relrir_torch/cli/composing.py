@@ -22,7 +22,7 @@ CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 Config = dict[str, Any]
 
 # The shell leaves a ~ alone after "=" or in quotes.
-OmegaConf.register_new_resolver("relrir.folder", lambda path: os.path.expanduser(str(path)), replace=True)
+OmegaConf.register_resolver("relrir.folder", lambda path: os.path.expanduser(str(path)), replace=True)
 
 
 def plain(config: DictConfig) -> Config:
@@ -34,7 +34,7 @@ def compose(name: str, overrides: Sequence[str] = ()) -> Config:
     """The configuration that a command line of `overrides` would give."""
     if GlobalHydra.instance().is_initialized():
         return plain(hydra.compose(name, with_listed_array(overrides)))
-    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
+    with hydra.initialize_config_dir(str(CONF_DIR)):
         return plain(hydra.compose(name, with_listed_array(overrides)))
 
 

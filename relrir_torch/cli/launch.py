@@ -62,7 +62,7 @@ def launch(config_name: str, task: Callable[[DictConfig], object]) -> None:
 
     with ExitStack() as stack, one_line_errors(), _explained(), _ended_by_sigterm():
         at_end.set(stack)
-        hydra.main(str(CONF_DIR), config_name, version_base="1.3")(job)()
+        hydra.main(str(CONF_DIR), config_name, execution_whitelist="relrir_torch.cli.*")(job)()
 
 
 @functools.cache

@@ -85,7 +85,7 @@ def _check_storage(url: object) -> None:
         try:
             optuna.get_all_study_summaries(url)
         except Exception as error:  # A wrong address, a missing driver and another version's tables each have a class.
-            cause = str(error).partition("\n")[0] or 'Optuna 2 needs SQLAlchemy 1. Run pip install ".[search]" again'
+            cause = str(error).partition("\n")[0]
             raise InputError(f"hydra.sweeper.storage cannot be used: {cause}") from error
 
 

@@ -3,14 +3,11 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
-Result = TypeVar("Result")
 
-
-def map_rows(
+def map_rows[Result](
     work: Callable[[int], Result],
     n_rows: int,
     n_threads: int | None = None,

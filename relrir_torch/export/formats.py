@@ -4,7 +4,6 @@ import builtins
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import torch
 from torch import nn
 from torch.export import Dim, ExportedProgram
 
-from relrir_torch.errors import require
+from relrir_torch.errors import InputError, require
 
 FORMAT_VERSION = 1
 OUTPUTS = ("distance_m", "interval_m")
@@ -25,10 +24,12 @@ Runner = Callable[[Inputs], Sequence[np.ndarray]]
 def check_format(file: Path) -> None:
     """Raise unless a file of that name can be made."""
     require(file.suffix in (".pt2", ".onnx"), f"{file} must end in .pt2 or .onnx, in lower case")
-    missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]
-    require(
-        file.suffix != ".onnx" or not missing, f"an .onnx file needs more packages: pip install {' '.join(missing)}"
-    )
+    if file.suffix == ".onnx":
+        try:
+            import onnxruntime  # noqa: F401
+            import onnxscript  # noqa: F401
+        except ModuleNotFoundError as error:
+            raise InputError("an .onnx file needs more packages: pip install onnx onnxscript onnxruntime") from error
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -18,7 +18,6 @@ from relrir_torch.targets import DISTANCE, Target
 from relrir_torch.training.settings import TrainingSettings
 
 _FINE_TUNING_SLOWDOWN = 10  # divides the learning rate, so that a fitted network keeps what it has learnt
-Prepared = TypeVar("Prepared")
 
 
 def bounded_exp(log_outputs: torch.Tensor) -> torch.Tensor:
@@ -115,7 +114,7 @@ class NeuralModel(Model):
         loss = functools.partial(self.loss, self.target)
         return fit_network(network, loss, learning, watched, settings, device, self.run, self.renewal(prepare))
 
-    def renewal(self, prepare: Callable[[Rows], Prepared]) -> Callable[[int], Prepared] | None:
+    def renewal[Prepared](self, prepare: Callable[[Rows], Prepared]) -> Callable[[int], Prepared] | None:
         """`fit_network`'s `renew`, if the job asks for fresh rows. `prepare` turns rows into the training columns."""
         draw = self.run.fresh_rows
         return draw and functools.partial(_prepared_fresh_rows, draw, [*self.columns, *self.labels], prepare)
@@ -140,7 +139,7 @@ class NeuralModel(Model):
         return Prediction(outputs)
 
 
-def _prepared_fresh_rows(
+def _prepared_fresh_rows[Prepared](
     draw: Callable[[int, Sequence[str]], Rows], columns: list[str], prepare: Callable[[Rows], Prepared], epoch: int
 ) -> Prepared:
     return prepare(draw(epoch, columns))

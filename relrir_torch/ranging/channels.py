@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import torch
 
@@ -17,8 +16,6 @@ from relrir_torch.ranging.refusals import Swapped
 _MAX_ALIGNED_CHANNELS = 3  # If this many channels cannot be aligned, the fault is not one microphone's.
 _SAME_PLACE_M = 0.002
 _NEAR_INSIDE_ADVICE = ". If one channel is the near microphone, give only this file, and --near-channel"
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class ArrayRecording:
         require(not self.notes, f"the model reads all the array's channels, but {'; '.join(self.notes)}")
         return Match.joined(matches, trained_with)
 
-    def measure(
+    def measure[Result](
         self, first: Callable[[BandRecording], Result], again: Callable[[Result, BandRecording], Result]
     ) -> tuple[list[Result], "ArrayRecording"]:
         """Align one channel with `first`, and measure the others `again` in that alignment.
@@ -75,7 +72,7 @@ class ArrayRecording:
         kept = {index: self.channels[index] for index in results}
         return list(results.values()), replace(self, channels=kept, notes=tuple(notes))
 
-    def _first_result(self, measure: Callable[[BandRecording], Result]) -> tuple[int, Result]:
+    def _first_result[Result](self, measure: Callable[[BandRecording], Result]) -> tuple[int, Result]:
         failures = []
         for index, channel in list(self.channels.items())[:_MAX_ALIGNED_CHANNELS]:
             try:

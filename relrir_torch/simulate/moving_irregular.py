@@ -7,7 +7,7 @@ Wherever the wearer stands still, the sum is a response as `irregular_rirs` give
 
 import math
 from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,8 +25,6 @@ _N_FOLLOWED = 10  # reflections. Each costs one resampling of the whole sound.
 _PLACE_SPACING_M = 0.2  # A diffuse field is coherent over about this distance at 850 Hz.
 _LEAD_TAPS = 64
 _LEAST_GAIN = 1e-6  # This floor keeps the logarithm of an absent path's gain finite.
-
-Batched = TypeVar("Batched", IrregularRoom, PlacedDevice, Paths)
 
 
 def carried_microphone(
@@ -70,7 +68,7 @@ def carried_microphone(
     return heard + _cross_faded(sound, rests, np.interp(np.arange(len(sound)) / hop, np.arange(len(place)), place))
 
 
-def _rows(batched: Batched, rows: torch.Tensor) -> Batched:
+def _rows[Batched: (IrregularRoom, PlacedDevice, Paths)](batched: Batched, rows: torch.Tensor) -> Batched:
     values = {field.name: getattr(batched, field.name) for field in fields(batched)}
     chosen: dict[str, Any] = {name: each[rows] for name, each in values.items() if isinstance(each, torch.Tensor)}
     return replace(batched, **chosen)

@@ -7,12 +7,11 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from relrir_torch.errors import InputError, require
 
 RESULTS_VERSION = 1  # of a job's `results.json`, and of the files that stand beside it
-Result = TypeVar("Result")
 
 
 def check_writable(path: Path) -> None:
@@ -77,7 +76,7 @@ def check_version(path: Path, found: object, supported: int) -> None:
     )
 
 
-def read_or_make(path: Path, read: Callable[[Path], Result], make: Callable[[Path], Result]) -> Result:
+def read_or_make[Result](path: Path, read: Callable[[Path], Result], make: Callable[[Path], Result]) -> Result:
     """The result that is kept at `path`. If it is absent or damaged, one process makes it while others wait.
 
     Args:

@@ -1,6 +1,7 @@
 """`relrir export`, and its files in a process that cannot import this package."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import torch
 
 import relrir_torch
 from relrir_torch.errors import InputError
-from relrir_torch.export import export_model, formats
+from relrir_torch.export import export_model
 from relrir_torch.identify import Ipnlms, Wiener
 from relrir_torch.models import ConvNet, NearestNeighbour, Network, ProfileRidge, load_model
 from relrir_torch.models.base import Model, Prediction
@@ -133,6 +134,6 @@ def test_bad_input_is_named(relrir, tmp_path, monkeypatch, words, cause):
 
 
 def test_onnx_without_its_packages_says_what_to_install(monkeypatch, tmp_path):
-    monkeypatch.setattr(formats, "find_spec", lambda name: name != "onnxscript")
-    with pytest.raises(InputError, match=r"pip install onnxscript$"):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(InputError, match=r"pip install onnx onnxscript"):
         export_model("general", tmp_path / "general.onnx")

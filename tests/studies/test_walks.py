@@ -12,7 +12,6 @@ def test_walk_scale(run_study, tmp_path):
     rooms = {
         name: room._replace(distances_m=np.linspace(room.distances_m[0], room.distances_m[-1], 6).round(2).tolist())
         for name, room in ROOMS.items()
-        if name != "lounge"
     }
     figures = run_study("walk_scale", "--measured", write_rooms(tmp_path, rooms))
     measured = {name: figures["measured"][name]["test"]["error_pct"] for name in ("nothing", "constant")}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 
@@ -29,10 +29,6 @@ from relrir_torch.ranging.listening import listen_to_pair
 from relrir_torch.ranging.path import AcousticPath
 from relrir_torch.ranging.settings import PairSettings
 from relrir_torch.storage import fingerprint
-
-Key = TypeVar("Key", Case, WalkCase)
-Found = TypeVar("Found")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -121,7 +117,7 @@ class Recordings:
         """What the room is used for."""
         return "development" if room in self.development_rooms else "test"
 
-    def map(self, work: Callable[[Heard], Result]) -> list[Result]:
+    def map[Result](self, work: Callable[[Heard], Result]) -> list[Result]:
         """What `work` makes of each of the `cases`, on all cores."""
         speech = load_corpus(None, self.cache_dir)
 
@@ -133,7 +129,7 @@ class Recordings:
 
         return self._map(self.cases, hear, lambda _, heard: work(heard), "recording")
 
-    def map_walks(self, work: Callable[[WalkCase, HeardWalk | None], Result]) -> list[Result]:
+    def map_walks[Result](self, work: Callable[[WalkCase, HeardWalk | None], Result]) -> list[Result]:
         """What `work` makes of each of the `walks`. It gets None for one that `relrir track` would refuse."""
         speech = load_corpus(None, self.cache_dir)
 
@@ -146,7 +142,7 @@ class Recordings:
 
         return self._map(self.walks, hear, work, "walk")
 
-    def _map(
+    def _map[Key: (Case, WalkCase), Found, Result](
         self, keys: Sequence[Key], hear: Callable[[Key], Found], work: Callable[[Key, Found], Result], unit: str
     ) -> list[Result]:
         if not keys:

@@ -9,7 +9,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -50,8 +49,6 @@ _HALF_VOTE_EXCESS = 20  # A peak that exceeds `_CHANCE_PEAK` by this much gets h
 _MIN_HEARD_PIECES = 2  # One piece may match by chance, as two clicks do.
 _TIE_BREAK_VOTES = 0.02  # Each factor of e in a peak adds this many votes, so that the closer of two matches wins.
 
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True)
 class LagCandidate:
@@ -65,7 +62,7 @@ class LagCandidate:
     has_rivals: bool = False
 
 
-def search(
+def search[Result](
     near: BandRecording,
     far: BandRecording,
     attempt: Callable[[LagCandidate], Result],

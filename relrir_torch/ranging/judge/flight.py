@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,9 +19,6 @@ _MAX_DOUBT_M = 3.0  # If the stretches and bands of a sound disagree by more, it
 # The interval of a timed distance allows for these, besides the timing's own precision.
 _SPEED_MARGIN = 0.02  # This share of the distance covers the air's temperature, and a tape that is not straight.
 _PLACE_MARGIN_M = 0.1  # Sound may leave and enter the devices this far from where a tape would be held.
-
-Result = TypeVar("Result")
-Metres = TypeVar("Metres", float, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ class Flight:
     back: Crossing | None = None
 
 
-def allowance_m(distance_m: Metres) -> Metres:
+def allowance_m[Metres: (float, np.ndarray)](distance_m: Metres) -> Metres:
     """How far a tape's distance may be from a timed one, however precise the timing is."""
     return _PLACE_MARGIN_M + _SPEED_MARGIN * distance_m
 
@@ -64,7 +60,7 @@ def require_agreement(crossing: Crossing) -> Crossing:
     return crossing
 
 
-def naming_a_swap(
+def naming_a_swap[Result](
     measure: Callable[[BandRecording, BandRecording], Result], near: BandRecording, far: BandRecording
 ) -> Result:
     """`measure` a pair. If its sound runs backwards, say that the files are swapped only if exchanging them works."""
