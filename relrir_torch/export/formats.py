@@ -2,6 +2,7 @@
 
 import builtins
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,6 +76,8 @@ def _write_onnx(program: ExportedProgram, input_names: Sequence[str], text: str,
 
     from relrir_torch.export.onnx_operators import decompositions
 
+    # It would warn of each of torchvision's operators, which nothing here uses.
+    logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)
     # The optimiser would take minutes, and ONNX Runtime does the same work when it opens the file.
     converted = torch.onnx.export(
         program.run_decompositions(decompositions()),

@@ -75,6 +75,11 @@ def _to_copy(a: Tensor, *, dtype: torch.dtype | None = None, **options: Any) -> 
     return _complex(real, imag) if dtype.is_complex else real
 
 
+def _full_like(a: Tensor, value: complex, *, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
+    real, _ = _parts(a)
+    return _to_copy(_complex(*(torch.full_like(real, part) for part in _parts(value))), dtype=dtype or a.dtype)
+
+
 def _copy(a: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
     """torch's own translation does not broadcast."""
     return source.to(a.dtype).expand_as(a)
@@ -155,6 +160,7 @@ _ARITHMETIC = {
     aten.abs.default: _abs,
     aten.exp.default: _exp,
     aten.sgn.default: _sgn,
+    aten.full_like.default: _full_like,
     aten._conj.default: _conj,
     aten._conj_physical.default: _conj,
 }

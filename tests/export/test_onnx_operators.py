@@ -11,6 +11,7 @@ class Operators(torch.nn.Module):
         spectrum = torch.fft.rfft(signal, 3000)
         turned = spectrum * torch.polar(torch.ones(1501), 40 * torch.fft.rfftfreq(3000)) / (spectrum.abs() + 2 + 1j)
         mixed = (turned.conj() - 0.5 * spectrum.sgn() + (0.01 * spectrum).exp())[:, None].expand(-1, 2, -1)[:, 1]
+        mixed = mixed + torch.zeros_like(spectrum) + torch.full_like(spectrum, 2 - 1j)
         gaps = signal.where(signal > -1, torch.nan)
         real = [signal.cummax(-1).values, signal.cummin(-1).values, signal.flip(-1).copysign(signal)]
         return torch.fft.irfft(mixed), torch.cat([*real, gaps.nanquantile(0.3, -1, keepdim=True)], -1)
