@@ -51,11 +51,20 @@ def fold_weights(fold: np.ndarray) -> np.ndarray:
     return 1 / (len(sizes) * sizes[place])
 
 
+def weighted_medians(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Along the last axis, the least of the values that has half of the weight at or below it.
+
+    NumPy's weighted quantile gives the same, but loops over the other axes in Python.
+    """
+    order = values.argsort(-1)
+    weight_so_far = np.take_along_axis(weights, order, -1).cumsum(-1)
+    middle = (weight_so_far < weight_so_far[..., -1:] / 2).sum(-1, keepdims=True)
+    return np.take_along_axis(values, np.take_along_axis(order, middle, -1), -1)[..., 0]
+
+
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
-    """The least of the values (rows,) that has half of the weight at or below it."""
-    order = np.argsort(values)
-    weight_so_far = np.cumsum(weights[order])
-    return float(values[order[np.searchsorted(weight_so_far, weight_so_far[-1] / 2)]])
+    """The same for one list of values, (rows,)."""
+    return float(weighted_medians(values, weights))
 
 
 def best_constant_m(distance_m: ArrayLike) -> float:

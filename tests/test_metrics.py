@@ -3,7 +3,21 @@ import pytest
 import torch
 
 from relrir_torch.errors import InputError
-from relrir_torch.metrics import best_constant_m, errors_pct, mean_error_pct, npm_db, relative_error_pct
+from relrir_torch.metrics import (
+    best_constant_m,
+    errors_pct,
+    mean_error_pct,
+    npm_db,
+    relative_error_pct,
+    weighted_medians,
+)
+
+
+def test_weighted_medians_are_numpys_also_where_a_value_has_exactly_half_of_the_weight():
+    generator = np.random.default_rng(0)
+    values, weights = generator.normal(size=(200, 6)), generator.integers(1, 3, (200, 6)).astype(float)
+    expected = np.quantile(values, 0.5, -1, weights=weights, method="inverted_cdf")
+    assert weighted_medians(values, weights).tolist() == expected.tolist()
 
 
 def test_relative_error_is_eq_11_and_refuses_broadcasting():

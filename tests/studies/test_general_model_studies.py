@@ -147,3 +147,9 @@ def test_simulator_check(run_study, with_noise):
         assert min(shares_pct.values()) > 10
         mean_pct = (shares_pct["bedroom"] + shares_pct["lounge"]) / 2
         assert figures["test"]["echogram_db_outside_pct"] == as_published(mean_pct)
+
+
+def test_export_agreement(run_study):
+    figures = run_study("export_agreement")
+    assert figures["whole"]["n_refused"] == 0
+    assert 0 < figures["whole"]["distance"]["largest_pct"] < 2

@@ -7,6 +7,7 @@ and less the flight while the far one does. So the sounds lie on two parallel li
 import numpy as np
 from scipy.fft import ifft
 
+from relrir_torch.metrics import weighted_median, weighted_medians
 from relrir_torch.ranging.align.alignment import loudest_span
 from relrir_torch.ranging.align.course import MIN_STEP_S
 from relrir_torch.ranging.align.drift import SEARCHED_DRIFT, TYPICAL_DRIFT
@@ -52,8 +53,8 @@ def turns_by_order(near: BandRecording, far: BandRecording, candidate: LagCandid
         raise no_turns(near.recording, far.recording)
     weight = np.array([(sigma[sound] ** 2).sum() for sound in sounds])
     is_late = _on_later_line(
-        np.array([_median(frames.time_s[sound], sigma[sound] ** 2) for sound in sounds]),
-        np.array([_median(delay_s[sound], sigma[sound] ** 2) for sound in sounds]),
+        np.array([weighted_median(frames.time_s[sound], sigma[sound] ** 2) for sound in sounds]),
+        np.array([weighted_median(delay_s[sound], sigma[sound] ** 2) for sound in sounds]),
         weight,
     )
     if not _MIN_DEVICE_SHARE < np.average(is_late, weights=weight) < 1 - _MIN_DEVICE_SHARE:
@@ -68,11 +69,6 @@ def turns_by_order(near: BandRecording, far: BandRecording, candidate: LagCandid
     if not (is_near.any() and is_far.any()):
         raise no_turns(near.recording, far.recording)
     return Turns(is_near, is_far, contrast_db=0.0)
-
-
-def _median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted median along the last axis."""
-    return np.quantile(values, 0.5, -1, weights=weights, method="inverted_cdf")
 
 
 def _strongest_delays(frames: Frames) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -99,7 +95,7 @@ def _on_later_line(time_s: np.ndarray, delay_s: np.ndarray, weight: np.ndarray) 
     left_s, weight = np.take_along_axis(left_s, order, -1), weight[order] / weight.sum()
 
     def misfit_s(part: slice) -> np.ndarray:
-        median_s = _median(left_s[:, part], weight[:, part])[:, None]
+        median_s = weighted_medians(left_s[:, part], weight[:, part])[:, None]
         return (weight[:, part] * np.abs(left_s[:, part] - median_s)).sum(-1)
 
     splits = range(1, len(time_s))
