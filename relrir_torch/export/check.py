@@ -28,8 +28,10 @@ _EARLY_STARTS_S = (0.0, 0.012, 0.025)
 
 def simulate_pairs(duration_s: float) -> tuple[torch.Tensor, torch.Tensor]:
     """Noise at three places in one room: `near` and `far`, each of shape (3, time)."""
-    n_samples, taps = round(duration_s * SAMPLE_RATE_HZ), {"n_taps": SAMPLE_RATE_HZ // 2, "lead_taps": 64}
-    rirs = shoebox_rirs(_ROOM_M, _SPEAKER_M, [_NEAR_M, *_FARS_M], t60_s=0.45, sample_rate_hz=SAMPLE_RATE_HZ, **taps)
+    n_samples, mics_m = round(duration_s * SAMPLE_RATE_HZ), [_NEAR_M, *_FARS_M]
+    rirs = shoebox_rirs(
+        _ROOM_M, _SPEAKER_M, mics_m, t60_s=0.45, n_taps=SAMPLE_RATE_HZ // 2, lead_taps=64, sample_rate_hz=SAMPLE_RATE_HZ
+    )
     near, *fars = convolve(torch.randn(n_samples, generator=torch.Generator().manual_seed(0)), rirs)
     recorded = [
         Recorder(offset_s=start_s, seed=seed).capture(far, SAMPLE_RATE_HZ)[:n_samples]
@@ -74,8 +76,8 @@ class Answers:
 
     def _estimate(self, near: torch.Tensor, far: torch.Tensor) -> Estimate:
         files = Recording.from_samples(near, SAMPLE_RATE_HZ, "near"), Recording.from_samples(far, SAMPLE_RATE_HZ, "far")
-        heard = listen_to_pair(*files, None, None)
-        return estimate_pair(*heard, PairSettings(clock="unknown"), self.saved, self.room_volume_m3)
+        heard_near, heard_far = listen_to_pair(*files, None, None)
+        return estimate_pair(heard_near, heard_far, PairSettings(clock="unknown"), self.saved, self.room_volume_m3)
 
     @cached_property
     def _rows(self) -> Rows:

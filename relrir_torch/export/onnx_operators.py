@@ -20,7 +20,8 @@ def _is_complex(value: Any) -> bool:
 def _parts(value: Any) -> tuple[Any, Any]:
     """The real and the imaginary part of a tensor or a number."""
     if isinstance(value, Tensor):
-        return view_as_real(value).unbind(-1) if value.is_complex() else (value, torch.zeros_like(value))
+        real, imag = view_as_real(value).unbind(-1) if value.is_complex() else (value, torch.zeros_like(value))
+        return real, imag
     return value.real, value.imag
 
 
@@ -151,7 +152,7 @@ def _in_float64(transform: Any, dtype: torch.dtype) -> Callable[..., Any]:
     return precise
 
 
-_ARITHMETIC = {
+_ARITHMETIC: dict[Any, Callable[..., Any]] = {
     aten.mul.Tensor: _mul,
     aten.div.Tensor: _div,
     aten.add.Tensor: _add,
