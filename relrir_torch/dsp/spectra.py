@@ -5,9 +5,13 @@ from scipy.fft import next_fast_len
 
 from relrir_torch.device.batches import suits_numba
 
+_LONG_SAMPLES = 2**16  # Longer transforms only filter whole recordings, so their padding changes no result.
+
 
 def fft_size(n_samples: int) -> int:
     """An even length of at least `n_samples` for which the FFT is fast."""
+    if torch.compiler.is_exporting() and n_samples > _LONG_SAMPLES:
+        return 1 << (n_samples - 1).bit_length()  # ONNX Runtime takes twenty times as long for any other length.
     return 2 * next_fast_len((n_samples + 1) // 2, real=True)
 
 
