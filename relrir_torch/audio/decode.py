@@ -98,7 +98,7 @@ def _best_track(path: Path, **options: str) -> Iterator[av.AudioStream]:
         tracks = [track for track in container.streams.audio if track.codec_context]
         require(tracks, f"{path} has a codec or a sample format that is not supported")
         best = container.streams.best("audio")
-        yield max(tracks, key=lambda track: (track is best, track.bit_rate or 0))
+        yield max(tracks, key=lambda track: (track is best, track.cctx.bit_rate or 0))
 
 
 def _packets(track: av.AudioStream) -> Iterator["av.Packet[av.AudioStream]"]:

@@ -65,13 +65,21 @@ def checked_rate_hz(sample_rate_hz: Any, name: str) -> int:
 
 
 def as_channel(samples: Samples, name: str) -> torch.Tensor:
-    """One channel as float32, shape (time,). Readers of sound files also give it as (1, time) or (time, 1)."""
+    """One channel as float32, shape (time,). Readers of sound files also give it as (1, time) or (time, 1).
+
+    Integers are scaled as in a sound file, so that they have the same level as one.
+    """
     is_real = not samples.is_complex() if isinstance(samples, torch.Tensor) else samples.dtype.kind in "iuf"
     require(is_real, f"{name} must hold real numbers, got {samples.dtype}")
     require(
         samples.squeeze().ndim == 1,
         f"{name} must be one channel of shape (time,), got {tuple(samples.shape)}: index the one that you want",
     )
-    # The copy serves arrays that torch cannot wrap, such as read-only and reversed ones.
-    values = samples if isinstance(samples, torch.Tensor) else torch.from_numpy(np.array(samples, np.float32))
-    return values.detach().cpu().float().squeeze()
+    if isinstance(samples, torch.Tensor):
+        samples = (samples.float() if samples.is_floating_point() else samples).numpy(force=True)
+    values = samples.astype(np.float32).squeeze()
+    if samples.dtype.kind in "iu":
+        limits = np.iinfo(samples.dtype)
+        full_scale = (limits.max - limits.min + 1) / 2
+        values = (values - (limits.min + full_scale)) / full_scale
+    return torch.from_numpy(values)

@@ -79,9 +79,11 @@ def _check_saved_config(config: DictConfig) -> None:
     )
     if Path(str(settings.job.config_name)).stem == "rerun":
         for word in settings.overrides.task:
+            key = override_key(word)
             require(
-                override_key(word) not in settings.runtime.choices,
-                f"{word} cannot replace a group of a saved config.yaml. Change single keys, as in snr_db=20",
+                key not in settings.runtime.choices and not (CONF_DIR / key).is_dir(),
+                f"{word} cannot replace a group of a saved config.yaml. "
+                "Change single keys, as in snr_db=20 or logger.mode=disabled",
             )
 
 

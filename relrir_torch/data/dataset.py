@@ -14,7 +14,7 @@ from relrir_torch.brief import brief
 from relrir_torch.data.cache import Progress, RowCache, Wish
 from relrir_torch.data.shards import SHARD_ROWS, ShardFolder, StoredColumn, read_shard
 from relrir_torch.data.simulated import require_same_rows, simulated_columns
-from relrir_torch.errors import require
+from relrir_torch.errors import require, require_kind
 from relrir_torch.features.columns import LABEL_COLUMNS, VOLUME_COLUMN, WAVEFORM_COLUMNS
 from relrir_torch.generate.example import Example
 from relrir_torch.generate.recipe import Recipe
@@ -60,6 +60,7 @@ class Dataset(torch.utils.data.Dataset):
         columns: Sequence[str] | None = None,
         fold_room: RowSource | None = None,
     ) -> None:
+        require_kind(recipe, Recipe, "recipe", "a Recipe, such as Recipe(room=room)")
         require(
             isinstance(n_positions, int) and 1 <= n_positions <= MAX_POSITIONS,
             f"n_positions must be a whole number from 1 to the limit of {MAX_POSITIONS}, got {n_positions}",

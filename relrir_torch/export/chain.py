@@ -26,10 +26,11 @@ from relrir_torch.targets import DISTANCE
 
 
 class _Answer(NamedTuple):
-    """Distances (batch,), their intervals (batch, 2), and whether each row could be read (batch,)."""
+    """Distances (batch,), their intervals (batch, 2) after and before widening, and which rows could be read."""
 
     distance_m: torch.Tensor
     interval_m: torch.Tensor
+    own_interval_m: torch.Tensor
     is_usable: torch.Tensor
 
 
@@ -75,11 +76,12 @@ class _OneModel:
         columns = columns_at(0.0)
         for _ in range(TIME_ZERO_ROUNDS * self.needs_time_zero):
             columns = columns_at(self.from_columns(columns)[0] / SPEED_OF_SOUND_M_S)
-        distance_m, ends_m = self.from_columns(columns)
+        distance_m, own_m = self.from_columns(columns)
+        ends_m = own_m
         if elsewhere_m is not None:
-            ends_m = ends_m.where(self.model.recognises(columns, distance_m)[:, None], _hull(ends_m, elsewhere_m))
+            ends_m = own_m.where(self.model.recognises(columns, distance_m)[:, None], _hull(own_m, elsewhere_m))
         # A trained model may have learnt from responses that are mostly noise.
-        return _Answer(distance_m, ends_m, path.is_above_noise if self.is_calibration else told[IS_REAL])
+        return _Answer(distance_m, ends_m, own_m, path.is_above_noise if self.is_calibration else told[IS_REAL])
 
 
 class _GeneralModel:
@@ -91,11 +93,12 @@ class _GeneralModel:
 
     def from_path(self, path: AcousticPath, elsewhere_m: torch.Tensor | None) -> _Answer:
         main, second = (each.from_path(path, elsewhere_m) for each in (self.main, self.second))
-        main_ends_m = main.interval_m if self.main.room_volume_m3 else _hull(main.interval_m, second.interval_m)
+        main_ends_m = main.interval_m if self.main.room_volume_m3 else _hull(main.interval_m, second.own_interval_m)
         is_main = suits_main_network(path)
         return _Answer(
             main.distance_m.where(is_main, second.distance_m),
             main_ends_m.where(is_main[:, None], second.interval_m),
+            main.own_interval_m.where(is_main[:, None], second.own_interval_m),
             is_main | path.estimated_by(self.second.preprocessing).is_above_noise,
         )
 
@@ -106,7 +109,7 @@ class FromWaveforms(nn.Module):
     Args:
         saved: The model and its preprocessing.
         room_volume_m3: As in `estimate_distance`.
-        n_samples: Of longer waveforms it reads the loudest so many. Shorter ones are padded, and take as long.
+        n_samples: Of longer waveforms it reads the loudest so many. Shorter ones are padded.
         widens: Whether the interval takes in the general model's for a response that the model does not know.
     """
 

@@ -47,10 +47,11 @@ class Trial:
     inputs: Inputs
     expected_m: np.ndarray
 
-    def difference(self, run: Runner) -> float:
-        """How far off the file is, as a share. It is the rows' median, since a tree's answer jumps at a threshold."""
+    def difference(self, run: Runner, may_jump: bool) -> float:
+        """How far off the file is in its worst row, as a share. If the answers `may_jump`, one row is let off."""
         errors_m = np.abs(np.column_stack(run(self.inputs)) - self.expected_m)
-        return float(np.median((errors_m / self.expected_m.clip(min=self.expected_m[:, :1])).max(1)))
+        shares = np.sort((errors_m / self.expected_m.clip(min=self.expected_m[:, :1])).max(1))
+        return float(shares[-2 if may_jump and np.isfinite(shares).all() else -1])
 
 
 class Answers:

@@ -15,6 +15,7 @@ from relrir_torch.export.chain import FromColumns, FromWaveforms
 from relrir_torch.export.check import MAX_DIFFERENCE, Answers, Trial
 from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.features.room_volume import check_volume
+from relrir_torch.models import NearestNeighbour, Xgboost
 from relrir_torch.models.saved import GENERAL
 from relrir_torch.progress import ProgressBar
 from relrir_torch.ranging.estimate import SavedModel, open_model
@@ -23,6 +24,7 @@ from relrir_torch.storage import atomic_path, check_writable
 
 _MIN_SECONDS, _MAX_SECONDS = 4, 60
 _CHECKED_S = 5.0  # the length of the pairs that the file is checked and timed on, if it reads so much
+_JUMP_NOTE = "this model's answer jumps at thresholds, so the worst of the three pairs is not counted"
 _OWN_INTERVAL_NOTE = "the interval holds only for rooms and devices like those that the model was fitted on"
 
 
@@ -32,7 +34,8 @@ class Exported:
 
     Attributes:
         inputs: Each input's shape by its name, in order. All are float32.
-        difference_pct: How far its distance and its interval's ends are from the package's, on simulated pairs.
+        difference_pct: How far its distance and its interval's ends are from the package's, at most, on three
+            simulated pairs of up to 5 s. For trees and the nearest neighbour, the worst pair is left out.
         pair_s: The time that one of those pairs takes on one core.
         notes: Where the chain starts, if not at the waveforms, and what the answers rest on.
     """
@@ -47,10 +50,10 @@ class Exported:
     def __str__(self) -> str:
         inputs = ", ".join(f"{name} ({', '.join(map(str, shape))})" for name, shape in self.inputs.items())
         lines = [
-            f"wrote {self.file}: {self.n_bytes / 1e6:.1f} MB, {1000 * self.pair_s:,.0f} ms for a pair on one core",
+            f"wrote {self.file}: {self.n_bytes / 1e6:.1f} MB, {self.pair_s:.2f} s for a short pair on one core",
             f"it starts at: {inputs}" + " at 16 kHz, aligned to within 30 ms" * (list(self.inputs) == ["near", "far"]),
             "it gives: distance_m (batch), interval_m (batch, 2)",
-            f"it is within {self.difference_pct:.2f}% of this package on simulated pairs",
+            f"it is within {self.difference_pct:.2f}% of this package on three simulated pairs",
         ]
         return "\n".join([*lines, *(f"note: {note}" for note in self.notes)])
 
@@ -122,7 +125,12 @@ def _model_notes(saved: SavedModel | None, room_volume_m3: float | None) -> list
         return []
     model, preprocessing = saved
     ignores_volume = bool(room_volume_m3) and VOLUME_COLUMN not in model.columns
-    return [GAIN_NOTE] * model.needs(preprocessing.features).needs_gain + [NO_VOLUME_NOTE] * ignores_volume
+    applies = {
+        GAIN_NOTE: model.needs(preprocessing.features).needs_gain,
+        NO_VOLUME_NOTE: ignores_volume,
+        _JUMP_NOTE: isinstance(model, Xgboost | NearestNeighbour),
+    }
+    return [note for note in applies if applies[note]]
 
 
 def _write_checked(module: nn.Module, trial: Trial, description: dict, notes: list[str], file: Path) -> Exported:
@@ -149,7 +157,7 @@ def _write_checked(module: nn.Module, trial: Trial, description: dict, notes: li
         except Exception as error:  # torch and ONNX raise many kinds, with no common base.
             raise _CannotExport(f"cannot be exported as {file.suffix}: {_first_cause(error)}") from error
         with serial_torch():
-            difference = trial.difference(run)
+            difference = trial.difference(run, may_jump=_JUMP_NOTE in notes)
             require(
                 difference <= MAX_DIFFERENCE,
                 f"{file} was not written: its answers differ from this package's by {difference:.1%}",

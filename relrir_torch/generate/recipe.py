@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from relrir_torch.audio.clips import VoicedClips
 from relrir_torch.brief import brief_settings
-from relrir_torch.errors import InputError, require
+from relrir_torch.errors import InputError, require, require_kind
 from relrir_torch.features.column import Column, Storage, all_needs
 from relrir_torch.features.decay import FLOOR_DB
 from relrir_torch.features.own import columns_with
@@ -78,6 +78,12 @@ class Recipe:
     _estimators: tuple[Estimator, Estimator] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        require_kind(self.room, RowSource, "room", 'a room, such as PAPER_ROOMS["small"]')
+        require_kind(self.signal, Signal, "signal", "a signal, such as WhiteNoise() from relrir_torch.generate")
+        require_kind(self.estimator, Estimator, "estimator", "one such as Wiener() from relrir_torch.identify")
+        require_kind(self.devices, Devices, "devices", "Devices() from relrir_torch.generate")
+        require_kind(self.noise, Noise | None, "noise", "Noise(...) from relrir_torch.generate")
+        require_kind(self.array, MicArray | None, "array", "a MicArray")
         given = self._estimators[0] if self._estimators and self._estimators[1] is self.estimator else self.estimator
         object.__setattr__(self, "estimator", given.resolved(speech=isinstance(self.signal, Speech)))
         object.__setattr__(self, "_estimators", (given, self.estimator))

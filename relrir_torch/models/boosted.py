@@ -50,7 +50,7 @@ def load_xgboost() -> Any:
         ) from error
     if sys.platform == "darwin":
         torch_threads = torch.get_num_threads()
-        xgboost.set_config(nthread=_n_threads())  # Prediction data or a model ignores a booster's own setting.
+        xgboost.set_config(nthread=_n_threads())  # Reading data or a model ignores a booster's own setting.
         torch.set_num_threads(torch_threads)  # Where the two share one runtime, as under conda, torch keeps its own.
     return xgboost
 

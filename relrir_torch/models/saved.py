@@ -165,7 +165,8 @@ def load_model(folder: Path | str, imports: Sequence[str] = ()) -> tuple[Model, 
     folder, modules = Path(folder).expanduser(), named_code.import_modules(imports)
     if not (folder / "model.json").is_file():
         inside = sorted(path.parent for path in folder.glob("models/*/model.json"))
-        require(inside, f"{folder} is not a saved model: it has no model.json")
+        advice = ". To measure with the general model, name no model" * (str(folder) == GENERAL)
+        require(inside, f"{folder} is not a saved model: it has no model.json{advice}")
         require(len(inside) == 1, f"{folder} holds several models; name one of {', '.join(map(str, inside))}")
         folder = inside[0]
     try:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -47,7 +48,12 @@ def plot_errors(
     require(
         results and truth_m.ndim == 1 and len(truth_m), "plot_errors needs answers, and distance_m of shape (rows,)"
     )
-    errors = {name: errors_pct(answers_m, truth_m) for name, answers_m in results.items()}
+    errors = {
+        str(name): errors_pct(each.numpy(force=True) if isinstance(each, torch.Tensor) else each, truth_m)
+        for name, each in results.items()
+    }
+    for name, each in errors.items():
+        require(np.isfinite(each).any() and not np.isinf(each).any(), f"{name} has an infinite error, or no answer")
     return _binned(truth_m, {f"{label(name)}: {np.nanmean(each):.1f}%": each for name, each in errors.items()}, "", ax)
 
 

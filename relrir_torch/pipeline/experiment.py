@@ -17,7 +17,7 @@ from relrir_torch.brief import brief_settings
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.folds import Split, split_for_run
 from relrir_torch.device import resolve_device
-from relrir_torch.errors import InputError, require
+from relrir_torch.errors import InputError, require, require_kind
 from relrir_torch.features.columns import COLUMNS, WAVEFORM_COLUMNS
 from relrir_torch.generate import FixedRoom, Recipe
 from relrir_torch.generate.rooms.floor_blocks import FloorBlocks
@@ -95,7 +95,12 @@ class Experiment:
     config: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
+        require_kind(self.recipe, Recipe, "recipe", "a Recipe, such as Recipe(room=room)")
+        require_kind(self.models, Mapping, "models", 'a dictionary by name, such as {"mine": model}')
+        for name, model in self.models.items():
+            require_kind(model, Model, f"the model {name}", "a Model, such as Network(module=YourTorchClass)")
         for name in ("out_dir", "cache_dir"):
+            require_kind(getattr(self, name), Path | str, name, "a folder's path")
             object.__setattr__(self, name, Path(getattr(self, name)).expanduser())
         require(self.models, "there is no model to train")
         object.__setattr__(self, "models", self._aimed_models())

@@ -13,7 +13,7 @@ import yaml
 from relrir_torch.data.dataset import Dataset
 from relrir_torch.data.runs import write_dataset_file
 from relrir_torch.device import environment, resolve_device
-from relrir_torch.errors import InputError
+from relrir_torch.errors import InputError, require_kind
 from relrir_torch.generate import Recipe, generate_rows
 from relrir_torch.models import Model, Network, domain, save_model
 from relrir_torch.pipeline.evaluate import evaluate
@@ -46,6 +46,7 @@ def run_experiment(experiment: Experiment, wandb_run: Any = None, companions: It
         InputError: Another job is running in `out_dir`, files that no job wrote are in the way, or the benchmark
             failed.
     """
+    require_kind(experiment, Experiment, "experiment", "an Experiment, such as Experiment(recipe=..., out_dir=...)")
     _try_out_networks(experiment)
     with holding(experiment.out_dir):
         results = Results(_run(experiment, wandb_run, companions))

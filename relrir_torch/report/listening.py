@@ -8,6 +8,7 @@ from relrir_torch.audio.recording import Recording, as_recording
 from relrir_torch.audio.samples import Sound, as_sources
 from relrir_torch.errors import InputError, require
 from relrir_torch.generate.example import Example
+from relrir_torch.ranging.listening import open_pair
 
 if TYPE_CHECKING:
     from IPython.display import Audio
@@ -28,8 +29,11 @@ def shown_recordings(near: Example | Sound, far: Sound | None, sample_rate_hz: i
         require(far is None and sample_rate_hz is None, "an Example brings its own far signal and sample rate")
         return shown_recordings(near.near, near.far, near.sample_rate_hz)
     first, second = as_sources(near, far, sample_rate_hz)
-    others = [] if second is None else second[:1] if isinstance(second, list) else [second]
-    return [as_recording(each) for each in (first, *others)]
+    if second is None and (alone := as_recording(first)).n_channels != 2:
+        return [alone]
+    if second is None:
+        return list(open_pair(first, None))
+    return [as_recording(first), as_recording(second[0] if isinstance(second, list) else second)]
 
 
 def play(near: Example | Sound, far: Sound | None = None, *, sample_rate_hz: int | None = None) -> "Audio":
@@ -39,7 +43,7 @@ def play(near: Example | Sound, far: Sound | None = None, *, sample_rate_hz: int
 
     Args:
         near: An `Example`, which brings both signals. Otherwise a file, or samples of shape (time,).
-        far: Likewise a file or samples. Without it, the first sound is played alone.
+        far: Likewise a file or samples. Without it, a stereo file is the pair, and other sound is played alone.
         sample_rate_hz: The rate of samples.
     """
     try:

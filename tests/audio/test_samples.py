@@ -22,7 +22,7 @@ def pair():
 @pytest.mark.parametrize(
     "samples",
     [
-        np.array([3, 2, 1], np.int16)[::-1],
+        np.array([3, 2, 1], np.float32)[::-1],
         np.array([[1.0], [2], [3]]),
         torch.tensor([[1.0, 2, 3]], requires_grad=True),
     ],
@@ -33,8 +33,21 @@ def test_one_channel_is_read_in_any_usual_form(samples):
     assert repr(recording) == "<Recording: near, 0.00 s at 48000 Hz>"
 
 
+@pytest.mark.parametrize(
+    "samples",
+    [
+        np.array([-(2**15), 0, 2**14], np.int16),
+        torch.tensor([-(2**31), 0, 2**30], dtype=torch.int32),
+        np.array([0, 128, 192], np.uint8),
+    ],
+)
+def test_integers_have_the_level_that_they_have_in_a_file(samples):
+    recording, _ = as_sources(samples, None, 48_000)
+    assert recording.read(0, 3).tolist() == [-1, 0, 0.5]
+
+
 def test_an_arrays_channels_become_one_recording_each():
-    _, channels = as_sources("near.wav", np.arange(6).reshape(2, 3), RATE)
+    _, channels = as_sources("near.wav", np.arange(6.0).reshape(2, 3), RATE)
     assert [each.read(0, 3).tolist() for each in channels] == [[0, 1, 2], [3, 4, 5]]
 
 

@@ -80,6 +80,7 @@ def test_a_job_runs_again_in_a_new_folder_and_can_be_swept(relrir, rerun, tmp_pa
     [
         ("--config-name rerun --config-dir {job} room=large", "room=large cannot replace a group"),
         ("--config-name rerun --config-dir {job} scale=paper", "scale=paper cannot replace a group"),
+        ("--config-name rerun --config-dir {job} ~logger", "logger.mode=disabled"),
         ("--config-name config --config-dir {job}", "--config-name rerun"),
         ("--config-name config --config-path {job}", "--config-name rerun"),
         ("--config-name rerun --config-dir .", "config.yaml"),

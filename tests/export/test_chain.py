@@ -18,6 +18,7 @@ from relrir_torch.models import (
     load_model,
 )
 from relrir_torch.models.trees import Trees
+from relrir_torch.ranging.untimed import any_sound_model
 from tests.export.reference import estimated_m
 from tests.scenes import RATE, noise
 
@@ -34,6 +35,14 @@ def chain_m(near, far, folder=None, room_volume_m3=None, seconds=6):
 def test_the_general_model_answers_as_in_estimate(pairs, room_volume_m3):
     expected_m = estimated_m(*pairs(5), room_volume_m3=room_volume_m3)
     np.testing.assert_allclose(chain_m(*pairs(5), room_volume_m3=room_volume_m3), expected_m, rtol=0.02)
+
+
+def test_what_only_the_second_network_does_not_know_widens_no_interval(pairs, monkeypatch):
+    second = any_sound_model()[0]
+    recognises = type(second).recognises
+    monkeypatch.setattr(type(second), "recognises", lambda self, *rows: recognises(self, *rows) & (self is not second))
+    near, far = (each[:1] for each in pairs(5))
+    np.testing.assert_allclose(chain_m(near, far), estimated_m(near, far), rtol=0.02)
 
 
 def test_sound_without_bass_goes_to_the_second_network_as_in_estimate(pairs):

@@ -12,6 +12,7 @@ import torch
 import relrir_torch
 from relrir_torch.errors import InputError
 from relrir_torch.export import export_model
+from relrir_torch.export.check import Trial
 from relrir_torch.identify import Ipnlms, Wiener
 from relrir_torch.models import ConvNet, NearestNeighbour, Network, ProfileRidge, load_model
 from relrir_torch.models.base import Model, Prediction
@@ -52,7 +53,7 @@ def test_the_general_model_agrees_with_estimate_and_gives_nan_for_what_that_refu
 ):
     file, (near, far) = tmp_path / "general.pt2", pairs(5)
     status, output, _ = relrir("export", "general", file, "--seconds", 6, "--room-volume-m3", 70)
-    assert status == 0 and f"{file.stat().st_size / 1e6:.1f} MB" in output and "ms for a pair on one core" in output
+    assert status == 0 and f"{file.stat().st_size / 1e6:.1f} MB" in output and "s for a short pair" in output
     expected_m = estimated_m(near, far, room_volume_m3=70)
     spoiled = far[0].where(torch.arange(far.shape[1]) != 100, torch.nan)
     unreadable = torch.stack([spoiled, 0 * far[0], noise(5, seed=7), 0.5 * near[0]])
@@ -106,6 +107,16 @@ def test_a_file_that_disagrees_does_not_replace_the_earlier_one(trained, monkeyp
     with pytest.raises(InputError, match=r"differ from this package's by 3\.0%"):
         export_model(folder, file, seconds=4)
     assert list(tmp_path.iterdir()) == [file] and file.read_text() == "earlier"
+
+
+def test_one_wrong_pair_fails_the_check_unless_the_models_answers_jump():
+    trial = Trial({}, np.ones((3, 3)))
+
+    def difference(last_m, may_jump):
+        return trial.difference(lambda _: (np.array([1, 1.01, last_m]), np.ones((3, 2))), may_jump)
+
+    assert difference(3, False) == 2 and difference(3, True) == pytest.approx(0.01)
+    assert np.isnan(difference(np.nan, True))
 
 
 def test_a_model_that_answers_in_numpy_is_told_what_it_needs(trained, monkeypatch, tmp_path):

@@ -64,6 +64,11 @@ def test_a_pair_keeps_a_single_click_of_a_long_recording():
     assert axes.get_yticklabels()[0].get_text() == "Near\npeak 0.2"
 
 
+def test_a_stereo_file_is_played_as_the_pair_that_it_holds(example, tmp_path):
+    soundfile.write(file := tmp_path / "pair.wav", np.stack([example.near, example.far], -1), 16000, "FLOAT")
+    assert rr.play(file).data == rr.play(example).data
+
+
 def test_a_pair_is_played_left_and_right_at_one_peak(example):
     pytest.importorskip("IPython")
     samples, rate_hz = soundfile.read(io.BytesIO(rr.play(example).data))

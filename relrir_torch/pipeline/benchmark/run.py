@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from relrir_torch.errors import require
+from relrir_torch.errors import require, require_kind
 from relrir_torch.features.columns import VOLUME_COLUMN
 from relrir_torch.generate.rooms.real import RealRooms
 from relrir_torch.models import Model
@@ -73,6 +73,9 @@ def score_models(models: Mapping[str, Path | str | Entrant], recordings: Recordi
 
 
 def _entrants(models: Mapping[str, Path | str | Entrant], imports: Sequence[str] = ()) -> dict[str, Entrant]:
+    require_kind(models, Mapping, "models", 'a dictionary by name, such as {"general": "general"}')
+    for name, each in models.items():
+        require_kind(each, Path | str | Entrant, f"the model {name}", "a folder, or Entrant(model, preprocessing)")
     require(models, "there is no model to benchmark")
     require(CONSTANT not in models, f"a model cannot be called {CONSTANT!r}: name it with NAME=FOLDER")
     return {name: each if isinstance(each, Entrant) else Entrant.open(each, imports) for name, each in models.items()}
