@@ -12,6 +12,8 @@ STORED = Path(__file__).parents[1] / "stored"
 # The changelog's upgrade steps
 NEW_LOGGER = "logger._target_=relrir_torch.report.wandb.Wandb"
 NEW_ROOM = "room._target_=relrir_torch.generate.rooms.measured.MeasuredRooms"
+# Which rows XGBoost samples depends on its version. The expected errors are the releases' own with this setting.
+ALL_ROWS = "model.xgboost.subsample=1"
 
 pytestmark = pytest.mark.usefixtures("unrendered")
 
@@ -38,9 +40,9 @@ def settings(folder):
 @pytest.mark.parametrize(
     ("job", "words", "first_errors_pct"),
     [
-        ("0.1.0/default", [NEW_LOGGER, "logger.mode=disabled"], {"xgboost": 9.97, "gcc_phat": 4.91}),
+        ("0.1.0/default", [NEW_LOGGER, "logger.mode=disabled", ALL_ROWS], {"xgboost": 10.68, "gcc_phat": 4.91}),
         ("0.1.0/measured", [NEW_ROOM], {"ridge": 94.44, "gcc_phat": 0.76}),
-        ("b77b51f/speech", [], {"xgboost": 12.02, "mean": 199.25}),
+        ("b77b51f/speech", [ALL_ROWS], {"xgboost": 15.46, "mean": 199.25}),
         ("b77b51f/everyday", [], {"echonet": 33.47, "mean": 51.67}),
         ("b77b51f/sweep_job", ["logger.mode=disabled"], {"ridge": 17.66, "gcc_phat": 4.91}),
     ],
