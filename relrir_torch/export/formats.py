@@ -37,6 +37,8 @@ def check_format(file: Path) -> None:
 def _symbolic_len() -> Iterator[None]:
     """Python's `len` gives a plain number, so any `len(batch)`, ours or a user's, would fix the batch's size."""
     plain = builtins.len
+    # Dynamo, which traces loops, lists the builtins at its first use. That list must hold the plain `len`.
+    torch.compile(lambda values: values * len(values), backend="eager")(torch.ones(1))
     builtins.len = lambda sized: sized.shape[0] if isinstance(sized, torch.Tensor) and sized.ndim else plain(sized)
     try:
         yield
@@ -64,6 +66,10 @@ def write(program: ExportedProgram, input_names: Sequence[str], description: dic
     if file.suffix == ".onnx":
         _write_onnx(program, input_names, text, file)
         return
+    for name, constant in program.constants.items():
+        if isinstance(constant, torch.Tensor):
+            # torch warns of one that does not fill its memory in order.
+            program.constants[name] = constant.clone(memory_format=torch.contiguous_format)
     for module in program.graph_module.modules():
         for node in module.graph.nodes:
             node.meta.pop("stack_trace", None)

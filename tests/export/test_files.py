@@ -62,10 +62,14 @@ def test_the_general_model_agrees_with_estimate_and_gives_nan_for_what_that_refu
     assert np.isnan(found_m[2:]).all()
 
 
-def test_a_network_of_ones_own_exports_with_the_papers_filter(trained, elsewhere_m, pairs, tmp_path):
+def test_a_network_of_ones_own_exports_with_the_papers_filter(trained, python, elsewhere_m, pairs, tmp_path):
     folder = trained(Network(inputs=["response"], module=own_code.Net, epochs=1), estimator=Ipnlms())
     file, (near, far) = tmp_path / "mine.pt2", (each[:1] for each in pairs(4))
-    export_model(folder, file, seconds=4, own_interval=True)
+    # In a new process, where nothing has been traced before.
+    (command := tmp_path / "command.py").write_text("from relrir_torch.cli.main import main\nmain()")
+    words = "export", folder, file, "--seconds", 4, "--own-interval", "--import", own_code.__name__
+    done = python(command, *words, cwd=Path(__file__).parents[2])
+    assert done.returncode == 0, done.stderr
     found_m = elsewhere_m(file, near=near, far=far)
     np.testing.assert_allclose(found_m[:, 0], estimated_m(near, far, model=folder)[:, 0], rtol=0.02)
 
