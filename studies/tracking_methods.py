@@ -81,15 +81,18 @@ def record_walk(walk: Walk, played: torch.Tensor, snr_db: float, draws: Draws) -
 
 
 def estimate_walk(recorded: RecordedWalk) -> WalkEstimates:
-    """Run the tracker in its three modes, and the three baselines."""
+    """Run the tracker in its three modes, and the three baselines.
+
+    It is told that there is no latency, or it would question a long flight in noise.
+    """
     near, far, start_m = recorded.near, recorded.far, float(recorded.walk.distance_m([0.0]))
     with serial_torch():
         started_s = time.process_time()
-        causal = _track(near, far, clock="shared")
+        causal = _track(near, far, clock="shared", latency_ms=0)
         cpu_s = time.process_time() - started_s
     fixes = {
         "tracker": causal,
-        "smoothed": _track(near, far, clock="shared", smooth=True),
+        "smoothed": _track(near, far, clock="shared", latency_ms=0, smooth=True),
         "unknown_clock": _track(near, recorded.unsynchronised_far, clock="unknown", start_m=start_m),
     }
     frame_by_frame_m = _frame_by_frame_m(near, far)

@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from relrir_torch.audio.corpus import load_corpus
 from studies.context import PUBLISHED_RESULTS_DIR
+from studies.tracking import TrackEvaluation, evaluate_tracking
 from studies.walks import random_walk
 from tests.studies.known import key_paths
 
@@ -29,3 +31,9 @@ def test_the_script_follows_a_walk_and_scores_the_baselines(tmp_path, monkeypatc
         assert methods["frame_by_frame"]["median_cm"] < 5
         assert methods["start_distance"]["median_cm"] == pytest.approx(moved_cm, abs=5)
         assert f"{signal}: gcc_phat" in printed and (tmp_path / f"track_{signal}.png").exists()
+
+
+def test_a_walk_that_starts_8_m_away_is_not_taken_for_a_latency(tmp_path):
+    settings = {"signals": ("speech",), "corpus": load_corpus(None, None), "n_walks": 1, "duration_s": 7, "seed": 1}
+    results = evaluate_tracking(TrackEvaluation(out_dir=tmp_path, **settings))
+    assert results["signals"]["speech"]["methods"]["tracker"]["median_cm"] < 5
