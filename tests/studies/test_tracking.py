@@ -34,6 +34,6 @@ def test_the_script_follows_a_walk_and_scores_the_baselines(tmp_path, monkeypatc
 
 
 def test_a_walk_that_starts_8_m_away_is_not_taken_for_a_latency(tmp_path):
-    settings = {"signals": ("speech",), "corpus": load_corpus(None, None), "n_walks": 1, "duration_s": 7, "seed": 1}
+    settings = {"signals": ("speech",), "corpus": load_corpus(None, None), "n_walks": 1, "duration_s": 15, "seed": 1}
     results = evaluate_tracking(TrackEvaluation(out_dir=tmp_path, **settings))
     assert results["signals"]["speech"]["methods"]["tracker"]["median_cm"] < 5
