@@ -83,7 +83,6 @@ class Recipe:
         require_kind(self.estimator, Estimator, "estimator", "one such as Wiener() from relrir_torch.identify")
         require_kind(self.devices, Devices, "devices", "Devices() from relrir_torch.generate")
         require_kind(self.noise, Noise | None, "noise", "Noise(...) from relrir_torch.generate")
-        require_kind(self.array, MicArray | None, "array", "a MicArray")
         given = self._estimators[0] if self._estimators and self._estimators[1] is self.estimator else self.estimator
         object.__setattr__(self, "estimator", given.resolved(speech=isinstance(self.signal, Speech)))
         object.__setattr__(self, "_estimators", (given, self.estimator))
