@@ -110,6 +110,7 @@ def test_a_recipe_trains_saves_and_estimates(installed, sounds, tmp_path, title)
     train, estimate = written_recipe(tmp_path, title)
     quick = [*SMALL, *([] if "estimator=ratio" in train else ["estimator=wiener"])]
     quick += ["room.t60_s=[0.2,0.3]"] * ("room=random" in train)
+    quick += ["n_positions=600"] * (title == "A network")  # With fewer, whether it learns depends on rounding.
     run = installed(tmp_path, [*train, *quick])
     assert run.returncode == 0, run.stderr
     (results,) = (json.loads(path.read_text()) for path in tmp_path.glob("*/results.json"))

@@ -19,7 +19,7 @@ def test_every_model_is_fitted_beside_its_baseline_and_learns(monkeypatch):
 
 
 def test_a_model_whose_library_is_missing_is_skipped():
-    absent = ["xgboost", "soundfile", "av", "hydra", "shap", "wandb", "pytorch_lightning", "tqdm", "filelock"]
+    absent = ["xgboost", "soundfile", "av", "hydra", "shap", "wandb", "pytorch_lightning", "filelock"]
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({absent})); import json, torch;"
         "from benchmarks.models import measure;"

@@ -161,7 +161,7 @@ def test_a_search_keeps_its_trials_in_a_database(relrir, tmp_path):
     assert not status and len(study.trials) == 2 and study.best_params == found["best_params"]
     assert f"estimator.alpha: {study.best_params['estimator.alpha']}" in printed
     with closing(sqlite3.connect(tmp_path / "trials.db")) as database, database:
-        database.execute("UPDATE alembic_version SET version_num = 'v3.2.0.a'")  # as a later Optuna leaves it
+        database.execute("UPDATE alembic_version SET version_num = 'v2.6.0.a'")  # as an earlier Optuna leaves it
     for unusable in (storage, f"{storage}/nowhere", "trials.db"):
         status, _, error = relrir("train", *words, f"hydra.sweeper.storage={unusable}", f"out_dir={tmp_path}/2")
         assert (status, error.count("\n")) == (2, 1) and "hydra.sweeper.storage cannot be used" in error

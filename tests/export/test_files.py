@@ -20,6 +20,12 @@ from tests import own_code
 from tests.export.reference import estimated_m
 from tests.scenes import noise
 
+COMMAND = f"""
+import sys
+sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+from relrir_torch.cli.main import main
+main()
+"""
 ENGINEER = """
 import sys
 sys.modules["relrir_torch"] = sys.modules["tests"] = None  # so that importing either fails
@@ -66,9 +72,9 @@ def test_a_network_of_ones_own_exports_with_the_papers_filter(trained, python, e
     folder = trained(Network(inputs=["response"], module=own_code.Net, epochs=1), estimator=Ipnlms())
     file, (near, far) = tmp_path / "mine.pt2", (each[:1] for each in pairs(4))
     # In a new process, where nothing has been traced before.
-    (command := tmp_path / "command.py").write_text("from relrir_torch.cli.main import main\nmain()")
+    (command := tmp_path / "command.py").write_text(COMMAND)
     words = "export", folder, file, "--seconds", 4, "--own-interval", "--import", own_code.__name__
-    done = python(command, *words, cwd=Path(__file__).parents[2])
+    done = python(command, *words)
     assert done.returncode == 0, done.stderr
     found_m = elsewhere_m(file, near=near, far=far)
     np.testing.assert_allclose(found_m[:, 0], estimated_m(near, far, model=folder)[:, 0], rtol=0.02)

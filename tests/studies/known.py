@@ -29,9 +29,9 @@ ROOMS = {
 MANIFEST_DISTANCES_M = [distance_m for room in ROOMS.values() for distance_m in room.distances_m]
 
 
-def write_rooms(folder, rooms):
+def write_rooms(folder, rooms, place=at_distance):
     for name, room in rooms.items():
-        mics_m = torch.stack([at_distance(distance_m) for distance_m in room.distances_m])
+        mics_m = torch.stack([place(distance_m) for distance_m in room.distances_m])
         taps = {"n_taps": round(room.t60_s * RATE), "sample_rate_hz": RATE, "lead_taps": 0}
         for index, rir in enumerate(shoebox_rirs(room.size_m, SPEAKER_M, mics_m, t60_s=room.t60_s, **taps)):
             soundfile.write(folder / f"{name}{index}.wav", rir, RATE, "FLOAT")

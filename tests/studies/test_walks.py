@@ -1,19 +1,27 @@
 """The studies of walks that have no start distance."""
 
 import numpy as np
+import torch
 
 from relrir_torch.generate.walks import Gait
 from studies.everyday_walks import circling, draw_walks, standing
+from tests.scenes import SPEAKER_M
 from tests.studies.known import ROOMS, write_rooms
+
+# A walk rests at five responses, and its calibration is tested on the sixth.
+WALKED_ROOMS = {
+    name: room._replace(distances_m=np.linspace(room.distances_m[0], room.distances_m[-1], 6).round(2).tolist())
+    for name, room in ROOMS.items()
+}
+
+
+def at_one_height(distance_m):
+    """A walk's echoes are read on the assumption that the wearable stays at one height."""
+    return torch.tensor(SPEAKER_M) + distance_m * torch.tensor([0.8, 0.6, 0])
 
 
 def test_walk_scale(run_study, tmp_path):
-    # A walk rests at five responses, and its calibration is tested on the sixth.
-    rooms = {
-        name: room._replace(distances_m=np.linspace(room.distances_m[0], room.distances_m[-1], 6).round(2).tolist())
-        for name, room in ROOMS.items()
-    }
-    figures = run_study("walk_scale", "--measured", write_rooms(tmp_path, rooms))
+    figures = run_study("walk_scale", "--measured", write_rooms(tmp_path, WALKED_ROOMS, at_one_height))
     measured = {name: figures["measured"][name]["test"]["error_pct"] for name in ("nothing", "constant")}
     assert measured["nothing"] < measured["constant"] / 2
     factors = [each["test"]["interval_factor"] for each in figures["measured"]["by_rests"]]
