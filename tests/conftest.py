@@ -31,6 +31,14 @@ def _seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def _threads_as_before():
+    """Results round differently on more threads, so no test may leave its number to the next."""
+    n_threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(n_threads)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def cache_dir(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
